@@ -24,7 +24,7 @@ SLOW = (
     "tests/guards/test_schemathesis.py",
     "tests/homes/test_home_market.py::test_either_side_may_die",
     "tests/homes/test_home_market.py::test_of_two_buyers_racing",
-    "tests/manual/test_walkthrough.py",
+    "tests/manual/guides/",
     "tests/simulations/test_running.py",
 )
 _numbers = itertools.count()
