@@ -101,6 +101,20 @@ def test_a_buyer_is_not_left_waiting_for_a_silent_agent(rented, dial, monkeypatc
     assert (code, "did not answer in time" in reason) == (4503, True)
 
 
+def test_a_revoked_key_or_an_ended_session_loses_its_open_connection(rented, users, dial, monkeypatch):
+    monkeypatch.setattr(relay, "RECHECK_S", 0.05)
+    _, buyer, lease = rented
+    key, elsewhere = buyer.keys.create("laptop", ["buy"]), users.user(wallet=buyer._api.wallet())
+    by_key, by_session, kept = (
+        opened(dial(f"leases/{lease}/relay", token)) for token in (key.token, elsewhere.token, buyer.token)
+    )
+    buyer.keys.revoke(key.id)
+    assert refusal(by_key) == (4401, "This token is unknown, expired or revoked. Sign in again.")
+    elsewhere.sign_out()
+    assert refusal(by_session)[0] == 4401
+    assert kept.ping().wait(PATIENCE_S)
+
+
 def test_the_market_cuts_off_an_ended_lease_even_if_the_agent_does_not(users, dial, monkeypatch):
     host, buyer = Host(users, DevRunner()), users.user("100")
     lease = host.rent(buyer)

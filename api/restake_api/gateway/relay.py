@@ -22,6 +22,7 @@ from restake.fleet import relays
 from restake.primitives.errors import ConflictError, InvalidError, RestakeError, UnavailableError
 from restake.primitives.hosts import host_and_port
 from restake.wire.access import RELAY_MESSAGE_BYTES, RELAY_REFUSAL
+from restake_api.gateway.session import RECHECK_S
 from restake_api.runtime import Runtime
 
 DIAL_S = 15.0
@@ -97,7 +98,7 @@ class Switchboard:
             await asyncio.wait([arrival], timeout=DIAL_S)
             if arrival.cancel():
                 raise UnavailableError("no_answer", "The provider's agent did not answer in time. Try again.")
-            await self._join(buyer, arrival.result(), lease_id)
+            await self._join(buyer, arrival.result(), token, lease_id)
         except RestakeError as error:
             await buyer.close((error.status, error.message))
         finally:
@@ -146,7 +147,7 @@ class Switchboard:
             ticket=ticket,
         )
 
-    async def _join(self, buyer: End, agent: End, lease_id: int) -> None:
+    async def _join(self, buyer: End, agent: End, token: str | None, lease_id: int) -> None:
         cut_off = asyncio.Event()
 
         async def until_cut_off() -> None:
@@ -155,10 +156,18 @@ class Switchboard:
 
         self._cut_offs[cut_off] = lease_id
         try:
-            await until_one_ends(buyer.pour_into(agent), agent.pour_into(buyer), until_cut_off())
+            await until_one_ends(
+                buyer.pour_into(agent), agent.pour_into(buyer), until_cut_off(), self._until_revoked(token)
+            )
             await buyer.close(agent.refusal)
         finally:
             del self._cut_offs[cut_off]
+
+    async def _until_revoked(self, token: str | None) -> None:
+        while True:
+            await asyncio.sleep(RECHECK_S)
+            with suppress(UnavailableError):  # The database's absence is no reason to drop a buyer.
+                await self._runtime.read(lambda tx: accounts.authenticate(tx, token, "buy"))
 
     async def _forget(self, relay_id: int) -> None:
         while True:
