@@ -8,7 +8,6 @@ from restake import wire
 from restake.client._chain import Chain
 from restake.client._signing import pledge
 from restake.client._transport import Group, Money, refusal_in
-from restake.primitives.errors import UnavailableError
 
 
 class Account(Group):
@@ -78,14 +77,17 @@ class Events(Group):
                 with api.http.stream(
                     "GET", "/events/stream", params={"after": after}, headers=api.headers, timeout=60
                 ) as stream:
-                    if not stream.is_success:
-                        raise refusal_in(stream)
-                    failures = 0
-                    for event in _events_in(stream):
-                        after = event.cursor
-                        yield event
-            except (httpx.TransportError, UnavailableError) as error:
-                if failures > api.retries:
+                    if stream.is_success:
+                        failures = 0
+                        for event in _events_in(stream):
+                            after = event.cursor
+                            yield event
+                    else:
+                        refusal = refusal_in(stream)
+                        if failures >= api.retries or not api.wait_as_asked(stream):
+                            raise refusal
+            except httpx.TransportError as error:
+                if failures >= api.retries:
                     raise api.unreachable(error) from None
             failures += 1
 

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 class Client(Renting):
     """A connection to one market. It is safe to share between threads.
 
-    A request that may not have arrived is sent up to `retries` more times, and takes effect once.
+    A request that may not have arrived is sent up to `retries` more times, and takes effect once. A busy
+    market's `Retry-After` is waited for, unless it is longer than `timeout_s`.
     A market with a chain needs the account's signatures too: `sign_in` keeps its wallet for that, or give a
     `wallet`, which may be a function that is called when the first is needed.
     """

@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from urllib.parse import urlsplit
@@ -40,6 +41,7 @@ class Transport:
         self.url = url.rstrip("/")
         self.token = token
         self.retries = retries
+        self._timeout_s = timeout_s
         self.signer: Wallet | None = None
         try:
             self.http = httpx.Client(base_url=f"{self.url}/v1", timeout=timeout_s)
@@ -101,7 +103,7 @@ class Transport:
             if response.is_success:
                 return response
             failure = refusal_in(response)
-            if response.status_code not in _TRY_AGAIN:
+            if attempt == self.retries or not self.wait_as_asked(response):
                 break
         raise failure
 
@@ -118,10 +120,28 @@ class Transport:
         if attempt:
             time.sleep(random.uniform(0.5, 1) * min(5, 0.1 * 2**attempt))
 
+    def wait_as_asked(self, refusal: httpx.Response) -> bool:
+        """False, at once, if another try would not help or must wait for longer than a request may take."""
+        asked_s = _retry_after_s(refusal.headers.get("Retry-After", "0"))
+        if refusal.status_code not in _TRY_AGAIN or asked_s > self._timeout_s:
+            return False
+        time.sleep(asked_s)
+        return True
+
     def unreachable(self, error: Exception) -> UnavailableError:
         return UnavailableError(
             "unreachable", f"Cannot reach the market at {self.url}: {error}. Is it running?"
         )
+
+
+def _retry_after_s(header: str) -> float:
+    """A market gives seconds, and a proxy before it may give a date."""
+    if header.isdecimal():
+        return float(header)
+    try:
+        return max(0, parsedate_to_datetime(header).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return 0
 
 
 def amount_of(money: Money, asset: Callable[[], wire.Asset]) -> wire.Amount:
