@@ -5,12 +5,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from restake import wire
 from restake.agent.config import AgentConfig
 from restake.primitives.config_files import convert, read_text, read_toml, write_private
 from restake.primitives.errors import InvalidError
 
-__all__ = ["REFUSED_STATUS", "checked_token", "read_token", "write_setup"]
-
+CONFIG_FILE, TOKEN_FILE = "agent.toml", "agent.token"
 REFUSED_STATUS = 78
 """The agent's exit status when the market has refused it for good, so that systemd leaves it stopped."""
 
@@ -48,6 +48,16 @@ WantedBy=multi-user.target
 """
 
 
+def agent_scopes(*, bids: bool) -> list[wire.Scope]:
+    """The least that a machine's token needs. Neither scope can move money."""
+    return ["agent", "sell"] if bids else ["agent"]
+
+
+def own_command(*arguments: str) -> list[str]:
+    """`restake`, for systemd and sudo, whose PATH does not lead to it."""
+    return [sys.executable, "-P", "-m", "restake_api", *arguments]
+
+
 def checked_token(text: str, source: str) -> str:
     token = text.lstrip("\ufeff").strip()
     if not (token.isascii() and token.isprintable() and len(token.split()) == 1):
@@ -76,7 +86,7 @@ def write_setup(
     Running it again for the same machine replaces the token, and keeps the provider's edits to the others.
     """
     folder = folder.expanduser().absolute()
-    paths = [folder / file for file in ("agent.toml", "agent.token", "restake-agent.service")]
+    paths = [folder / file for file in (CONFIG_FILE, TOKEN_FILE, "restake-agent.service")]
     config_path, token_path, unit_path = paths
     settings: dict[str, object] = {
         "url": url,
@@ -119,7 +129,7 @@ def _toml(value: object) -> str:
 
 
 def _unit(config_path: Path) -> str:
-    words = (sys.executable, "-P", "-m", "restake_api", "agent", "--config", str(config_path))
+    words = own_command("agent", "--config", str(config_path))
     # systemd reads C escapes inside quotes, and expands % and $ even there.
     quoted = (json.dumps(word, ensure_ascii=False).replace("%", "%%").replace("$", "$$") for word in words)
     return _UNIT.format(command=" ".join(quoted), refused=REFUSED_STATUS)

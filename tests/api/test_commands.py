@@ -102,8 +102,12 @@ def test_a_provider_keeps_time_and_takes_its_gpus_back(live, person):
     }
     assert provider(f"provider remove-duty {machine} {duty['id']}")["calendar"] == []
     offer = provider(f"offer publish {machine} 1 --notice 10")["id"]
+    (buyer.folder / ".ssh/id_ed25519.pub").unlink()  # One is made, as by `rent`.
     lease = buyer(f"offer take {offer} --hours 1 --max-price 1")["id"]
+    assert (buyer.folder / "id_ed25519.pub").exists()
     eventually(lambda: buyer(f"lease show {lease}")["state"] == "active")
+    for slip in ("--accept-slash", f"{lease} --machine {machine}"):
+        assert "--accept-slash needs a lease" in provider.fails(f"provider reclaim {slip}")
     [reclaimed] = provider("provider reclaim")
     assert reclaimed["reclaim_at"] - reclaimed["started_at"] >= 600
     assert provider(f"offer show {offer}")["state"] == "paused"

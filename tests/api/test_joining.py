@@ -11,9 +11,10 @@ import pytest
 import typer
 
 from gpu_challenge import Device
+from restake.client import Client, ConflictError, ForbiddenError, NotFoundError
 from restake.ownership import akash
 from restake.ownership.filecoin import Key
-from restake.primitives.errors import ConflictError
+from restake_api.cli import ssh_settings
 from restake_api.local_lotus import Multisig
 from restake_api.onboarding import cards
 
@@ -55,9 +56,26 @@ def test_a_multisig_joins_over_several_runs(live, person, wallet):
     provider(join)
     assert client.account.get().stake == 700_000_000
     config = tomllib.loads((provider.folder / "restake-agent/agent.toml").read_text())
-    assert (config["miner"], config["devices"], joined["cards"]) == ("t0500", ["cpu"], ["cpu"])
+    assert (config["miner"], config["devices"], joined["devices"]) == ("t0500", ["cpu"], ["cpu"])
     assert (provider.folder / "restake-agent/restake-agent.service").exists()
-    assert {tuple(key.scopes) for key in client.keys.list()} == {("agent", "sell")}
+    assert [key.scopes for key in client.keys.list()] == [["agent"]]
+    provider(f"{join} --bids")
+    with Client(live.url, (provider.folder / "restake-agent/agent.token").read_text().strip()) as agent:
+        with pytest.raises(NotFoundError):  # And not for want of the scope.
+            agent.bids.place(1, 1, "1")
+        with pytest.raises(ForbiddenError, match="lacks the scope 'funds'"):
+            agent.account.withdraw("1")
+
+
+def test_joining_signs_in_as_login_does(live, person, monkeypatch):
+    monkeypatch.setattr("eth_keyfile.keyfile.get_default_work_factor_for_kdf", lambda _: 2)
+    monkeypatch.setenv("RESTAKE_PASSWORD", "sesame")
+    provider = person()
+    monkeypatch.setenv("RESTAKE_HOME", str(provider.folder))
+    (relay_token := ssh_settings._folder(live.url) / "token").parent.mkdir(parents=True)
+    assert "`name`" in provider.fails("provider join independent --name 'my rig'")
+    assert "only GPUs that have a home" in provider.fails("provider join independent")
+    assert relay_token.read_text() == json.loads((provider.folder / "profile.json").read_text())["token"]
 
 
 def test_a_failure_names_its_cause(live, person, wallet):
@@ -67,8 +85,8 @@ def test_a_failure_names_its_cause(live, person, wallet):
         f"provider join t0501 --signer {NAMES[1]}"
     )
     assert "There is no miner t0599" in provider.fails(f"provider join t0599 --signer {NAMES[0]}")
-    assert "has no card 'GPU-x'" in provider.fails(f"provider join t0501 --signer {NAMES[0]} --card GPU-x")
-    assert "Dedicate a card" in provider.fails("provider join t0501 --yes --share-post")
+    assert "has no card 'GPU-x'" in provider.fails(f"provider join t0501 --signer {NAMES[0]} --device GPU-x")
+    assert "Dedicate a card" in provider.fails("provider join t0501 --yes --shares-post")
     assert "only GPUs that have a home" in provider.fails("provider join independent")
 
 

@@ -5,16 +5,31 @@ import sys
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from restake.primitives.errors import InvalidError, UnauthenticatedError
 from restake_api.cli.commands import ROWS, Json, Limit, command, group, seconds
-from restake_api.cli.logins import renew_token
 from restake_api.cli.profile import connect, market_url, open_wallet, save_profile
+from restake_api.cli.ssh_settings import renew_token
+
+if TYPE_CHECKING:
+    from restake.client import Client
 
 app = typer.Typer()
+
+
+def sign_in(url: str | None, key_file: Path | None = None) -> "Client":
+    """Start a session with the saved wallet, or a new one, and keep it for later commands."""
+    from restake.client import Client
+
+    client = Client(market_url(url))
+    client.market()  # Before asking for a password.
+    token = client.sign_in(open_wallet(key_file)).token
+    save_profile(client.url, token)
+    renew_token(client.url, token)
+    return client
 
 
 @command(app)
@@ -23,20 +38,13 @@ def login(
     import_key: Annotated[Path | None, typer.Option(help="A file with a private key or a keystore.")] = None,
 ) -> object:
     """Sign in to a market, making a wallet if you have none."""
-    from restake.client import Client
-
     if any(re.fullmatch("(0x)?[0-9a-fA-F]{64}", str(given)) for given in (url, import_key)):
         raise InvalidError(
             "key_in_arguments",
             "That looks like a private key, and your shell's history now holds it. "
             "Put a key in a file, and name the file with --import-key.",
         )
-    client = Client(market_url(url))
-    client.market()  # Before asking for a password.
-    token = client.sign_in(open_wallet(import_key)).token
-    save_profile(client.url, token)
-    renew_token(client.url, token)
-    return client.account.get()
+    return sign_in(url, import_key).account.get()
 
 
 @command(app)

@@ -1,5 +1,6 @@
 """`restake agent`, and joining a machine to an account."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +16,10 @@ app = typer.Typer()
 Settings = Annotated[Path | None, typer.Option("--config", help="The agent's settings, such as agent.toml.")]
 Name = Annotated[str | None, typer.Option(help="This machine's name. By default, its host name.")]
 Miner = Annotated[str | None, typer.Option(help="What it belongs to, if you have bound several resources.")]
+Bids = Annotated[bool, typer.Option("--bids", help="Let the agent sell, as one with [pricing] must.")]
+SharesPost = Annotated[
+    bool, typer.Option("--shares-post", help="A GPU that is sold also serves the miner's WindowPoSt.")
+]
 
 
 @app.command()
@@ -65,15 +70,13 @@ machine_app = group(app, "machine", "Add a GPU host to your account, without you
 @command(machine_app, "token")
 def make_token(
     name: Annotated[str, typer.Argument(help="The machine's name.")],
-    bids: Annotated[
-        bool, typer.Option("--bids", help="Also let it sell, as an agent with [pricing] must.")
-    ] = False,
+    bids: Bids = False,
 ) -> object:
     """Make a token for one machine. It cannot move money, and is shown this once."""
-    import shlex
+    from restake.agent.setup import agent_scopes
 
     client = connect()
-    key = client.keys.create(name, ["agent", "sell"] if bids else ["agent"])
+    key = client.keys.create(name, agent_scopes(bids=bids))
     return {
         "token": key.token,
         "run_on_the_host": shlex.join(["restake", "machine", "join", client.url, "--name", name]),
@@ -89,17 +92,13 @@ def join(
     device: Annotated[
         list[str] | None, typer.Option(help="The UUID of a GPU to sell. Repeat it. By default, all.")
     ] = None,
-    shares_post: Annotated[
-        bool, typer.Option("--shares-post", help="A GPU that is sold also serves the miner's WindowPoSt.")
-    ] = False,
+    shares_post: SharesPost = False,
     token_file: Annotated[
         Path | None, typer.Option(help="Read the token from here, not from a prompt or standard input.")
     ] = None,
     folder: Annotated[Path | None, typer.Option(help="Where to write. By default, restake's own.")] = None,
 ) -> object:
     """On the GPU host: write the agent's settings, its token and a systemd unit."""
-    import shlex
-
     from restake.agent.config import load_config
     from restake.agent.setup import write_setup
     from restake.client import Client
@@ -129,13 +128,7 @@ def join(
         devices=device or None,
         shares_post=shares_post,
     )
-    return {
-        "machine": name,
-        "account": account,
-        "settings": str(config),
-        "first": shlex.join(["restake", "machine", "build-image", "--config", str(config)]),
-        "then": shlex.join(["sudo", "systemctl", "enable", "--now", str(unit)]),
-    }
+    return {"machine": name, "account": account, **how_to_start(config, unit)}
 
 
 @command(machine_app)
@@ -148,6 +141,17 @@ def build_image(
     from restake.agent.config import load_config
 
     return {"built": startup.build_image(load_config(config).container, build_arg or ())}
+
+
+def how_to_start(config: Path, unit: Path) -> dict[str, str]:
+    """The agent runs as root, and under Podman sees only the images that root has built."""
+    from restake.agent.setup import own_command
+
+    return {
+        "settings": str(config),
+        "build": shlex.join(["sudo", *own_command("machine", "build-image", "--config", str(config))]),
+        "start": shlex.join(["sudo", "systemctl", "enable", "--now", str(unit)]),
+    }
 
 
 def _read_token(file: Path | None) -> str:

@@ -23,7 +23,17 @@ Notice = Annotated[
     float | None, typer.Option(help="Sell as interruptible, with this many minutes of notice.")
 ]
 GpuClass = Annotated[str | None, typer.Option("--gpu", help="Which class, if the machine has several.")]
-SshKey = Annotated[Path | None, typer.Option(help="A public key file. By default, your own in ~/.ssh.")]
+GpuClasses = Annotated[
+    list[str], typer.Option("--gpu", help="Such as H100. Repeat it, or use commas, to allow several.")
+]
+MaxPrice = Annotated[str, typer.Option(help="The most to pay for one GPU for one hour.")]
+Interruptible = Annotated[
+    bool, typer.Option("--interruptible", help="Allow GPUs that may be taken back, with notice.")
+]
+Region = Annotated[str | None, typer.Option(help="Only machines that claim this region.")]
+SshKey = Annotated[
+    Path | None, typer.Option(help="Either file of a key pair. By default, your own in ~/.ssh.")
+]
 Image = Annotated[str | None, typer.Option(help="The container image to run.")]
 Budget = Annotated[str | None, typer.Option(help="Put no more than this into escrow.")]
 Config = Annotated[
@@ -63,6 +73,10 @@ def seconds(count: float, unit_s: int = 3600) -> int:
     if not (math.isfinite(count) and 0 <= count * unit_s < 2**40):
         raise InvalidError("bad_duration", f"{count} is not a length of time.")
     return round(count * unit_s)
+
+
+def split_commas(given: list[str]) -> list[str]:
+    return [item.strip() for items in given for item in items.split(",")]
 
 
 def notice_s(minutes: float | None) -> int | None:

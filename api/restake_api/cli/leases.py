@@ -11,8 +11,8 @@ import typer
 
 from restake.primitives.errors import InvalidError
 from restake_api.cli.commands import ROWS, Budget, Hours, Json, Limit, command, group, seconds
-from restake_api.cli.logins import how_to_use, login_for
 from restake_api.cli.profile import connect
+from restake_api.cli.ssh_settings import how_to_use, login_for
 
 if TYPE_CHECKING:
     from restake import wire

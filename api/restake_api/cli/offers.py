@@ -13,6 +13,7 @@ from restake_api.cli.commands import (
     Hours,
     Image,
     Limit,
+    MaxPrice,
     Notice,
     Price,
     SshKey,
@@ -21,7 +22,8 @@ from restake_api.cli.commands import (
     notice_s,
     seconds,
 )
-from restake_api.cli.profile import connect, ssh_public_key
+from restake_api.cli.profile import connect
+from restake_api.cli.ssh_settings import public_key
 
 app = typer.Typer()
 
@@ -53,9 +55,7 @@ def show(offer: int) -> object:
 def take(
     offer: int,
     hours: Hours,
-    max_price: Annotated[
-        str, typer.Option(help="The most to pay for a GPU-hour, in case the price has changed.")
-    ],
+    max_price: MaxPrice,
     count: Count = 1,
     budget: Budget = None,
     ssh_key: SshKey = None,
@@ -66,7 +66,7 @@ def take(
         offer,
         duration_s=seconds(hours),
         max_price=max_price,
-        ssh_key=ssh_public_key(ssh_key),
+        ssh_key=public_key(ssh_key),
         gpus=count,
         budget=budget,
         image=image,

@@ -10,18 +10,24 @@ from restake_api.cli.commands import (
     ROWS,
     Count,
     GpuClass,
+    GpuClasses,
     Hours,
     Image,
+    Interruptible,
     Limit,
+    MaxPrice,
     Notice,
     Price,
+    Region,
     SshKey,
     command,
     group,
     notice_s,
     seconds,
+    split_commas,
 )
-from restake_api.cli.profile import connect, ssh_public_key
+from restake_api.cli.profile import connect
+from restake_api.cli.ssh_settings import public_key
 
 app = typer.Typer()
 order_app = group(app, "order", "Say what you need, and let providers bid.")
@@ -29,21 +35,17 @@ order_app = group(app, "order", "Say what you need, and let providers bid.")
 
 @command(order_app)
 def place(
-    gpu: Annotated[
-        list[str], typer.Option(help="An acceptable class. Repeat it, or use commas, for several.")
-    ],
+    gpu: GpuClasses,
     hours: Hours,
-    max_price: Annotated[str, typer.Option(help="The most to pay for a GPU-hour.")],
+    max_price: MaxPrice,
     count: Count = 1,
     auto: Annotated[
         bool, typer.Option("--auto", help="Take the cheapest, then oldest, quote by itself.")
     ] = False,
     bidding: Annotated[int, typer.Option(help="With --auto, seconds to collect bids first.")] = 0,
     expires: Annotated[float, typer.Option(help="Hours until the order lapses.")] = 1,
-    interruptible: Annotated[
-        bool, typer.Option("--interruptible", help="Allow interruptible supply.")
-    ] = False,
-    region: str | None = None,
+    interruptible: Interruptible = False,
+    region: Region = None,
     min_cpus: int = 0,
     min_ram: Annotated[int, typer.Option(help="In GB.")] = 0,
     min_disk: Annotated[int, typer.Option(help="In GB.")] = 0,
@@ -54,10 +56,10 @@ def place(
 ) -> object:
     """Publish an order. No money is held until it is filled."""
     return connect().orders.place(
-        [name.strip() for names in gpu for name in names.split(",")],
+        split_commas(gpu),
         duration_s=seconds(hours),
         max_price=max_price,
-        ssh_key=ssh_public_key(ssh_key),
+        ssh_key=public_key(ssh_key),
         gpus=count,
         automatic=auto,
         bidding_s=bidding,

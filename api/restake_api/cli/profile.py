@@ -123,16 +123,3 @@ def _unlock(keystore: str, path: Path) -> "LocalAccount":
 def _password(prompt: str, *, confirm: bool = False) -> str:
     given = os.environ.get("RESTAKE_PASSWORD")
     return given or str(typer.prompt(prompt, hide_input=True, confirmation_prompt=confirm, err=True))
-
-
-def ssh_public_key(path: Path | None) -> str:
-    from restake.primitives.config_files import read_text
-    from restake.primitives.ssh_keys import clean_public_key
-
-    usual = (Path.home() / ".ssh" / f"id_{kind}.pub" for kind in ("ed25519", "ecdsa", "rsa"))
-    path = path or next((candidate for candidate in usual if candidate.exists()), None)
-    if path is None:
-        raise InvalidError(
-            "no_ssh_key", "You have no SSH key. Make one with `ssh-keygen -t ed25519`, or pass --ssh-key."
-        )
-    return clean_public_key(read_text(path))  # Checked here, so that a private key is never sent.

@@ -1,6 +1,5 @@
 """A provider's miners, stake, machines and calendars."""
 
-import shlex
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from restake.primitives.errors import InvalidError
+from restake_api.cli.agent import Bids, Name, SharesPost, how_to_start
 from restake_api.cli.commands import ROWS, Hours, Limit, Money, command, group, seconds
 from restake_api.cli.profile import connect
 
@@ -35,35 +35,37 @@ def join(
     signer: Signers = None,
     lotus_url: LotusUrl = None,
     actor_address: ActorAddress = None,
-    card: Annotated[list[str] | None, typer.Option(help="A card to sell, by UUID. Repeat it.")] = None,
-    share_post: Annotated[
-        bool, typer.Option("--share-post", help="A card that you sell also serves WindowPoSt.")
-    ] = False,
-    name: Annotated[str | None, typer.Option(help="This machine's name. By default, its host name.")] = None,
+    device: Annotated[list[str] | None, typer.Option(help="The UUID of a GPU to sell. Repeat it.")] = None,
+    shares_post: SharesPost = False,
+    bids: Bids = False,
+    name: Name = None,
     folder: Annotated[Path, typer.Option(help="Where to write the agent's files.")] = Path("restake-agent"),
     yes: Annotated[
         bool, typer.Option("--yes", help="Take the default cards, and stake without asking.")
     ] = False,
 ) -> object:
     """Sign in, prove ownership, choose and check cards, stake, and set up the agent. It can be resumed."""
+    from restake.agent.config import load_config
     from restake.ownership.resources import INDEPENDENT, resource_name
     from restake_api.onboarding import joining, signing
 
+    name = load_config(None, name=name).name  # A bad one is refused before anything is staked.
     client = joining.signed_in(url)
-    resource, name = resource_name(home, client.market().terms.network), joining.machine_name(name)
+    resource = resource_name(home, client.market().terms.network)
     binding = joining.existing_binding(client, resource)
     if binding is None and resource != INDEPENDENT:
         binding = signing.bind(client, resource, signer or (), lotus_url, actor_address)
     devices, shares_post = joining.pick_cards(
-        client, binding, card or (), shares_post=share_post, ask=not yes
+        client, binding, device or (), shares_post=shares_post, ask=not yes
     )
     joining.stake_for(client, name, len(devices), ask=not yes)
-    config, _, unit = joining.write_agent(client, folder, name, resource, devices, shares_post=shares_post)
+    config, _, unit = joining.write_agent(
+        client, folder, name, resource, devices, shares_post=shares_post, bids=bids
+    )
     return {
         "home": resource,
-        "cards": [device.uuid for device in devices],
-        "config": str(config),
-        "start": f"sudo systemctl enable --now {shlex.quote(str(unit))}",
+        "devices": [each.uuid for each in devices],
+        **how_to_start(config, unit),
         "then": "restake provider machines; restake offer publish MACHINE PRICE",
     }
 
@@ -195,6 +197,8 @@ def reclaim(
 
     With no lease named, the offers are paused too, so that nobody else takes the GPUs.
     """
+    if accept_slash if lease is None else machine is not None:
+        raise InvalidError("bad_choice", "--accept-slash needs a lease, and --machine goes without one.")
     client = connect()
     if lease is not None:
         return [client.leases.reclaim(lease, accept_slash=accept_slash)]

@@ -6,9 +6,21 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from restake.primitives.errors import ConflictError
-from restake_api.cli.commands import Count, Hours, Image, Json, SshKey, seconds
-from restake_api.cli.logins import choose_key, how_to_use, login_for
+from restake_api.cli.commands import (
+    Count,
+    GpuClasses,
+    Hours,
+    Image,
+    Interruptible,
+    Json,
+    MaxPrice,
+    Region,
+    SshKey,
+    seconds,
+    split_commas,
+)
 from restake_api.cli.profile import connect
+from restake_api.cli.ssh_settings import choose_key, how_to_use, login_for
 
 if TYPE_CHECKING:
     from restake import wire
@@ -19,16 +31,14 @@ app = typer.Typer()
 
 @app.command()
 def rent(
-    gpu: Annotated[list[str], typer.Option(help="Such as H100. Repeat it, or use commas, to allow several.")],
+    gpu: GpuClasses,
     hours: Hours,
-    max_price: Annotated[str, typer.Option(help="The most to pay for one GPU for one hour.")],
+    max_price: MaxPrice,
     count: Count = 1,
     image: Image = None,
     ssh_key: SshKey = None,
-    region: str | None = None,
-    interruptible: Annotated[
-        bool, typer.Option("--interruptible", help="Allow GPUs that may be taken back, with notice.")
-    ] = False,
+    region: Region = None,
+    interruptible: Interruptible = False,
     wait: Annotated[int, typer.Option(min=0, max=86400, help="Seconds to wait if nothing fits now.")] = 10,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before paying.")] = False,
     as_json: Json = False,
@@ -43,7 +53,7 @@ def rent(
     guide = _Guide(client, count, seconds(hours), asks=sys.stdin.isatty() and not yes)
     try:
         rental = client.rent(
-            [name.strip() for names in gpu for name in names.split(",")],
+            split_commas(gpu),
             hours=hours,
             max_price=max_price,
             count=count,

@@ -75,7 +75,9 @@ def choose(
             raise InvalidError("no_such_device", f"This machine has no card {uuid[:80]!r}.")
         if by_uuid[uuid].gpu_class is None:
             raise InvalidError(
-                "unknown_gpu_class", f"{uuid} is of no known class. `restake gpu calibrate` makes one."
+                "unknown_gpu_class",
+                f"{uuid} is of no known class. If the market takes a class from `restake gpu calibrate`, "
+                "add this machine with `restake machine token`, and name the file in its class_files.",
             )
     return [by_uuid[uuid] for uuid in uuids]
 

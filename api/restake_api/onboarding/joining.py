@@ -2,18 +2,21 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import typer
 
 from gpu_challenge import Device, list_devices
 from restake import wire
-from restake.agent.config import AgentConfig
-from restake.agent.setup import write_setup
-from restake.client import Client, ConflictError, ForbiddenError, UnauthenticatedError
+from restake.agent.setup import CONFIG_FILE, TOKEN_FILE, agent_scopes, read_token, write_setup
+from restake.client import Client, ConflictError, ForbiddenError, InvalidError, UnauthenticatedError
 from restake.ownership.resources import FILECOIN, INDEPENDENT
+from restake.primitives.config_files import read_toml
+from restake_api.cli.account import sign_in
 from restake_api.cli.output import printable
-from restake_api.cli.profile import connect, market_url, open_wallet, save_profile
+from restake_api.cli.profile import connect, market_url
 from restake_api.onboarding import cards
 
 _CHECK_S = 300
@@ -28,10 +31,7 @@ def signed_in(url: str | None) -> Client:
             pass
         else:
             return client
-    client = Client(market_url(url))
-    client.market()  # Before asking for a password.
-    save_profile(client.url, client.sign_in(open_wallet()).token)
-    return client
+    return sign_in(url)
 
 
 def existing_binding(client: Client, resource: str) -> wire.Binding | None:
@@ -82,24 +82,44 @@ def stake_for(client: Client, name: str, gpus: int, *, ask: bool) -> None:
 
 
 def write_agent(
-    client: Client, folder: Path, name: str, resource: str, devices: Sequence[Device], *, shares_post: bool
+    client: Client,
+    folder: Path,
+    name: str,
+    resource: str,
+    devices: Sequence[Device],
+    *,
+    shares_post: bool,
+    bids: bool,
 ) -> list[Path]:
     """The agent gets a key of its own, which cannot move money."""
-    key = client.keys.create(name, ["agent", "sell"])
+    write = partial(
+        write_setup,
+        folder,
+        url=client.url,
+        name=name,
+        miner=resource,
+        devices=[device.uuid for device in devices],
+        shares_post=shares_post,
+    )
+    scopes = agent_scopes(bids=bids)
+    if token := _earlier_token(client, folder.expanduser(), name, scopes):
+        return write(token=token)
+    key = client.keys.create(name, scopes)
     try:
-        return write_setup(
-            folder,
-            url=client.url,
-            token=key.token or "",
-            name=name,
-            miner=resource,
-            devices=[device.uuid for device in devices],
-            shares_post=shares_post,
-        )
+        return write(token=key.token or "")
     except Exception:
         client.keys.revoke(key.id)
         raise
 
 
-def machine_name(given: str | None) -> str:
-    return given or AgentConfig().name
+def _earlier_token(client: Client, folder: Path, name: str, scopes: list[wire.Scope]) -> str | None:
+    """The last run's, if it will still do. A new key at each run would leave the old ones working."""
+    newest = next((key.scopes for key in client.keys.list() if key.name == name), None)
+    with suppress(InvalidError, UnauthenticatedError):
+        # A token goes only to the market that gave it.
+        if newest == scopes and read_toml(folder / CONFIG_FILE).get("url") == client.url:
+            token = read_token(folder / TOKEN_FILE)
+            with Client(client.url, token) as agent:
+                if agent.account.get().address == client.account.get().address:
+                    return token
+    return None

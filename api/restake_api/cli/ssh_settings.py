@@ -24,6 +24,13 @@ def choose_key(given: Path | None) -> Path:
     return public_key_file(given)
 
 
+def public_key(given: Path | None) -> str:
+    """The text of `choose_key`'s file, checked here so that a private key is never sent."""
+    from restake.client._ssh import read_public_key
+
+    return read_public_key(choose_key(given))
+
+
 def login_for(url: str, lease: "wire.Lease", key: Path | None = None, *, relay: bool = False) -> "Login":
     """Written anew each time, since a restart may change the details. The key is remembered."""
     from restake.client._ssh import public_key_file, write_login
