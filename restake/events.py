@@ -10,6 +10,8 @@ from restake import wire
 from restake.db import Database, Numbered, Table, Tx, columns, index
 
 _UNNUMBERED = "cursor IS NULL"
+# The counter whose cursor no account's next event may be at or below.
+_FLOOR = "everyone"
 
 
 class Event(Numbered, table=True):
@@ -33,6 +35,12 @@ class EventCounter(Table, table=True):
 
 def emit(tx: Tx, account: str, kind: str, subject_id: int | None, message: str) -> None:
     tx.insert(Event, account=account, at=tx.now, kind=kind, subject_id=subject_id, message=message)
+
+
+def skip_cursors(tx: Tx, last_skipped: int) -> None:
+    tx.insert_new(EventCounter, account=_FLOOR)
+    [floor] = tx.all(EventCounter, account=_FLOOR)
+    tx.update(floor, last_cursor=max(floor.last_cursor, last_skipped))
 
 
 def read(database: Database, account: str, after: int, limit: int) -> list[wire.Event]:
@@ -59,8 +67,9 @@ def _number(tx: Tx, account: str, batch: int = 500) -> bool:
     """Number a batch, and say whether more may wait."""
     tx.insert_new(EventCounter, account=account)
     [counter] = tx.all(EventCounter, lock=True, account=account)
+    last_cursor = max(row.last_cursor for row in (counter, *tx.all(EventCounter, account=_FLOOR)))
     fresh = _unnumbered(tx, account, batch)
-    for cursor, event in enumerate(fresh, start=counter.last_cursor + 1):
+    for cursor, event in enumerate(fresh, start=last_cursor + 1):
         tx.update(event, cursor=cursor)
-    tx.update(counter, last_cursor=counter.last_cursor + len(fresh))
+    tx.update(counter, last_cursor=last_cursor + len(fresh))
     return len(fresh) == batch

@@ -11,11 +11,9 @@ from prometheus_client.registry import Collector
 
 from restake import accounts, chain, fleet, leases, market, rewards
 from restake.db import Database, Tx, columns
-from restake.leases.lease import LIVE
 from restake.primitives.errors import UnavailableError
 
 _BUCKETS_S = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
-_LIVE_STATES = ("reserved", "proving", "provisioning", "active", "closing")
 _WAITING = {"lease": leases.Lease, "order": market.Order, "device": fleet.Device, "epoch": rewards.Epoch}
 
 
@@ -62,8 +60,8 @@ def _gauges(tx: Tx) -> Iterator[Metric]:
     yield GaugeMetricFamily("restake_machines_online", "Machines whose agent is connected", online)
 
     state = columns(leases.Lease).state
-    counts = tx.connection.execute(sa.select(state, sa.func.count()).where(sa.text(LIVE)).group_by(state))
-    by_state = dict.fromkeys(_LIVE_STATES, 0) | dict(counts.all())
+    counts = tx.connection.execute(sa.select(state, sa.func.count()).where(leases.IS_LIVE).group_by(state))
+    by_state = dict.fromkeys(leases.Lease.transitions.following, 0) | dict(counts.all())
     yield _labelled("restake_leases", "Leases that are not yet settled", "state", by_state)
 
     overdue = {name: _overdue_s(tx, model) for name, model in _WAITING.items()}

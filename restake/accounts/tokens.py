@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from sqlmodel import Field
 
 from restake import wire
-from restake.db import Numbered, Tx, columns, due_index, json_field
+from restake.db import FRESH_IDS, Numbered, Tx, columns, due_index, json_field
 from restake.primitives.errors import ConflictError, ForbiddenError, UnauthenticatedError
 
 # Beyond what a key can be given: only a signed-in wallet manages keys, or runs the market.
@@ -18,7 +18,7 @@ MAX_KEYS = 200
 
 
 class Token(Numbered, table=True):
-    __table_args__ = (due_index("token"),)
+    __table_args__ = (due_index("token"), FRESH_IDS)
 
     account: str = Field(foreign_key="account.address", index=True)
     digest: str = Field(unique=True)

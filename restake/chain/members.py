@@ -88,7 +88,7 @@ def slashable(tx: Tx, account: str) -> int:
 def live_leases_of(tx: Tx, account: str) -> list[leases.Lease]:
     lease = columns(leases.Lease)
     is_party = (lease.buyer == account) | (lease.provider == account)
-    return tx.select(leases.Lease, is_party, lease.state.not_in(("settled", "voided")))
+    return tx.select(leases.Lease, is_party, leases.IS_LIVE)
 
 
 def require_current(tx: Tx, member: Member) -> None:

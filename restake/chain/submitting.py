@@ -9,9 +9,9 @@ from contextlib import suppress
 import sqlalchemy as sa
 import structlog
 
-from restake.chain.errands import one_round
 from restake.chain.following import Head, OvertakenError, follow
 from restake.chain.link import Link
+from restake.chain.rounds import one_round
 from restake.contract import Fees, NodeError, abi, sign_call
 from restake.db import Database, Numbered, Tx, amount_field
 from restake.primitives.amounts import Amount

@@ -1,10 +1,21 @@
 """The database: tables' base, column types and transactions, the same on SQLite and PostgreSQL."""
 
 from restake.db.database import POOL_SIZE, Database, connect
-from restake.db.tables import Numbered, Table, amount_field, columns, due_index, index, json_field, table_of
+from restake.db.tables import (
+    FRESH_IDS,
+    Numbered,
+    Table,
+    amount_field,
+    columns,
+    due_index,
+    index,
+    json_field,
+    table_of,
+)
 from restake.db.transaction import Tx, bad_cursor, missing
 
 __all__ = [
+    "FRESH_IDS",
     "POOL_SIZE",
     "Database",
     "Numbered",

@@ -20,6 +20,8 @@ _DIGITS = len(str(MAX_AMOUNT))
 
 # SQLite numbers rows only in a column that is spelt INTEGER, which has 64 bits there.
 INT64 = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+# For a table whose ids are held outside the database. SQLite would give a deleted row's id to the next.
+FRESH_IDS = {"sqlite_autoincrement": True}
 
 
 class Table(SQLModel, registry=registry(metadata=sa.MetaData(naming_convention=_NAMING))):

@@ -23,6 +23,16 @@ V = TypeVar("V")
 Condition = sa.ColumnExpressionArgument[bool] | bool
 
 _SCAN_BATCH = 1000
+_SKIP_IDS = {
+    "sqlite": (
+        "INSERT INTO sqlite_sequence SELECT :name, 0 WHERE :name NOT IN (SELECT name FROM sqlite_sequence)",
+        "UPDATE sqlite_sequence SET seq = max(seq, :last) WHERE name = :name",
+    ),
+    "postgresql": (
+        "SELECT setval(ids, greatest(nextval(ids), :last)) "
+        "FROM pg_get_serial_sequence(quote_ident(:name), 'id') AS ids",
+    ),
+}
 
 
 class StaleRowError(Exception):
@@ -145,6 +155,13 @@ class Tx:
         self.run(
             statements.delete(model), **{name: getattr(row, name) for name in statements.key_names(model)}
         )
+
+    def skip_ids(self, last_skipped: int) -> None:
+        """Every table with `FRESH_IDS` numbers its next row above this."""
+        for table in Table.metadata.tables.values():
+            if table.dialect_options["sqlite"]["autoincrement"]:
+                for sql in _SKIP_IDS[self.connection.dialect.name]:
+                    self.connection.execute(sa.text(sql), {"name": table.name, "last": last_skipped})
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from sqlmodel import Field
 
 from restake import wire
-from restake.db import Numbered, Tx, columns, due_index, json_field, table_of
+from restake.db import FRESH_IDS, Numbered, Tx, columns, due_index, json_field, table_of
 from restake.fleet.recurrence import Window, next_periodic, next_weekly
 from restake.primitives.errors import ConflictError, InvalidError
 
@@ -14,7 +14,7 @@ MAX_DUTIES = 1000
 class Duty(Numbered, table=True):
     """One that recurs holds its next turn, and blocks until the worker moves it on, however late that is."""
 
-    __table_args__ = (sa.Index("ix_duty_machine", "machine_id", "starts_at"), due_index("duty"))
+    __table_args__ = (sa.Index("ix_duty_machine", "machine_id", "starts_at"), due_index("duty"), FRESH_IDS)
 
     machine_id: int = Field(foreign_key="machine.id")
     starts_at: int

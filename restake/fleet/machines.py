@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from sqlmodel import Field
 
 from restake import accounts, events, wire
-from restake.db import Numbered, Tx, columns, index
+from restake.db import FRESH_IDS, Numbered, Tx, columns, index
 from restake.ownership import bindings
 from restake.ownership.resources import MARKET, home_of, resource_name
 from restake.primitives.errors import ConflictError
@@ -27,6 +27,7 @@ class Machine(Numbered, table=True):
         sa.UniqueConstraint("provider", "name"),
         index("ix_machine_summoned", "server_id", where="summoned"),
         index("ix_machine_restaked", "id", where="home = 'market'"),
+        FRESH_IDS,
     )
 
     provider: str = Field(foreign_key="account.address")

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlmodel import Field
 
 from restake.accounts import Account
-from restake.db import Numbered, Tx, columns, index
+from restake.db import FRESH_IDS, Numbered, Tx, columns, index
 from restake.primitives.errors import ConflictError, NotFoundError
 from restake.wire.access import RELAYS_PER_ACCOUNT, RELAYS_PER_LEASE
 
@@ -24,7 +24,7 @@ class Relay(Numbered, table=True):
     __table_args__ = (
         sa.Index("ix_relay_buyer", "buyer", "lease_id"),
         index("ix_relay_undialled", "id", where=UNDIALLED),
-        {"sqlite_autoincrement": True},
+        FRESH_IDS,
     )
 
     server_id: int = Field(foreign_key="server.id", ondelete="CASCADE", index=True)

@@ -5,7 +5,7 @@ A deadline that blames a provider counts uptime alone.
 
 from sqlmodel import Field
 
-from restake.db import Numbered, Tx, columns, due_index
+from restake.db import FRESH_IDS, Numbered, Tx, columns, due_index
 from restake.primitives.clock import seconds_outside
 
 HEARTBEAT_S = 3
@@ -15,7 +15,7 @@ PRESUMED_DEAD_S = 30
 class Server(Numbered, table=True):
     """It falls due when its heartbeats stop."""
 
-    __table_args__ = (due_index("server"), {"sqlite_autoincrement": True})
+    __table_args__ = (due_index("server"), FRESH_IDS)
 
     due_at: int
 

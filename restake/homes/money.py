@@ -48,13 +48,8 @@ def settle_with_home(tx: Tx, lease: leases.Lease, cost: int) -> None:
         ledger.Transfer(waiting, ledger.REVENUE, cost - short, "home_cost", lease.id),
         ledger.Transfer(waiting, ledger.available(provider), earned + short - cost, "home_margin", lease.id),
     )
-    from_stake = min(short, ledger.balance(tx, ledger.staked(provider), lock=True))
-    ledger.post(
-        tx, ledger.Transfer(ledger.staked(provider), ledger.REVENUE, from_stake, "home_cost", lease.id)
-    )
-    if short > from_stake:  # The rest of its stake is on the way out.
-        ledger.slash(tx, lease.id, provider, lease.buyer, short - from_stake, 0)
     if short:
+        ledger.take_stake(tx, provider, short, ledger.REVENUE, "home_cost", lease.id)
         message = (
             f"Its home billed {tx.terms.asset.format(short)} for time not verified here, which stake repays."
         )

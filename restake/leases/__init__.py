@@ -3,13 +3,22 @@
 from restake.leases.billing import Cover, Payment, record_payment, refund
 from restake.leases.closing import closing_judged, end, settle, torn_down
 from restake.leases.deadlines import advance
-from restake.leases.lease import OWED_TO_HOMES, Ending, Lease, live_leases, needs_machine_until
+from restake.leases.lease import (
+    IS_LIVE,
+    OWED_TO_HOMES,
+    Ending,
+    Lease,
+    announce,
+    live_leases,
+    needs_machine_until,
+)
 from restake.leases.metering import amount_owed
 from restake.leases.opening import Deal, activate, begin_proving, opening_judged, reserve
 from restake.leases.running import extend, make_way, pulse_judged, reclaim
 from restake.leases.views import Role, assignments, list_leases, receipt, view_lease, visible_lease
 
 __all__ = [
+    "IS_LIVE",
     "OWED_TO_HOMES",
     "Cover",
     "Deal",
@@ -20,6 +29,7 @@ __all__ = [
     "activate",
     "advance",
     "amount_owed",
+    "announce",
     "assignments",
     "begin_proving",
     "closing_judged",

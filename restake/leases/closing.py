@@ -54,11 +54,10 @@ def closing_judged(tx: Tx, lease: Lease, proof: fleet.Proof, checks: list[fleet.
     if not lease.failures:
         retry_at = tx.now + tx.terms.retry_s
         return tx.update(lease, failures=1, next_check_at=retry_at, due_at=retry_at)
-    # A home's next buyer may be what slows the GPUs, and the home's own closing proof judges their speed.
-    at_fault = any(
-        not check.passed and is_slashable(check.reason, estimated=check.estimated or lease.via_home)
-        for check in checks
-    )
+    failed = [check for check in checks if not check.passed]
+    if lease.via_home:  # Its next buyer may be what slows the GPUs, and it judges their speed itself.
+        failed = [check for check in failed if check.reason == "wrong_answer"]
+    at_fault = any(is_slashable(check.reason, estimated=check.estimated) for check in failed)
     return settle(tx, lease, fault="closing_proof_failed" if at_fault else None)
 
 

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from sqlmodel import Field
 
 from restake import events, wire
-from restake.db import Numbered, Tx, amount_field, due_index, index, json_field
+from restake.db import FRESH_IDS, Numbered, Tx, amount_field, due_index, index, json_field
 from restake.leases.metering import funded_seconds
 from restake.primitives.amounts import Amount
 from restake.primitives.transitions import Transitions
@@ -14,7 +14,8 @@ from restake.primitives.transitions import Transitions
 OPENING_STATES = ("reserved", "proving", "provisioning")
 # The ledger's name for money that waits until a home market has said what a lease cost there.
 OWED_TO_HOMES = "homes"
-LIVE = "state NOT IN ('settled', 'voided')"
+_LIVE = "state NOT IN ('settled', 'voided')"
+IS_LIVE = sa.text(_LIVE)
 
 
 class Lease(Numbered, table=True):
@@ -29,8 +30,9 @@ class Lease(Numbered, table=True):
     __table_args__ = (
         sa.Index("ix_lease_buyer", "buyer", "id"),
         sa.Index("ix_lease_provider", "provider", "id"),
-        index("ix_lease_live", "machine_id", where=LIVE),
+        index("ix_lease_live", "machine_id", where=_LIVE),
         due_index("lease"),
+        FRESH_IDS,
     )
 
     buyer: str = Field(foreign_key="account.address")
@@ -89,7 +91,7 @@ class Ending(NamedTuple):
 
 
 def live_leases(tx: Tx, machine_id: int) -> list[Lease]:
-    return tx.all(Lease, LIVE, machine_id=machine_id)
+    return tx.all(Lease, _LIVE, machine_id=machine_id)
 
 
 def funded_s(lease: Lease) -> int:

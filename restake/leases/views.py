@@ -5,7 +5,7 @@ from typing import Literal
 from restake import fleet, wire
 from restake.db import Tx, columns, missing
 from restake.leases.billing import Cover, Payment
-from restake.leases.lease import Lease, funded_s, live_leases, planned_end
+from restake.leases.lease import IS_LIVE, Lease, funded_s, live_leases, planned_end
 from restake.wire.agent import Assignments, Grant
 
 Role = Literal["buyer", "provider"]
@@ -37,7 +37,7 @@ def list_leases(
     lease = columns(Lease)
     conditions = [lease[role] == account if role else (lease.buyer == account) | (lease.provider == account)]
     if live:
-        conditions.append(lease.state.not_in(("settled", "voided")))
+        conditions.append(IS_LIVE)
     return tx.page(
         Lease, *conditions, view=lambda row: view_lease(tx, account, row), cursor=cursor, limit=limit
     )

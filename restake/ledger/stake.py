@@ -3,7 +3,7 @@
 from sqlmodel import Field
 
 from restake import events, wire
-from restake.db import Numbered, Tx, amount_field, due_index
+from restake.db import FRESH_IDS, Numbered, Tx, amount_field, due_index
 from restake.ledger.debts import owe, settling
 from restake.ledger.funds import require_no_chain, require_positive, view_account
 from restake.ledger.journal import REVENUE, Purse, Transfer, available, balance, post
@@ -11,7 +11,7 @@ from restake.primitives.amounts import Amount
 
 
 class StakeExit(Numbered, table=True):
-    __table_args__ = (due_index("stakeexit"),)
+    __table_args__ = (due_index("stakeexit"), FRESH_IDS)
 
     account: str = Field(index=True)
     amount: Amount = amount_field()

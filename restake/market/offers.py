@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlmodel import Field
 
 from restake import events, fleet, wire
-from restake.db import Numbered, Tx, amount_field, index
+from restake.db import FRESH_IDS, Numbered, Tx, amount_field, index
 from restake.market.matching import Lot, sellable_seconds
 from restake.primitives.amounts import Amount
 from restake.primitives.errors import ConflictError, InvalidError
@@ -29,6 +29,7 @@ class Offer(Numbered, table=True):
         index("ix_offer_class_age", "gpu_class", "id", where=LISTED),
         index("ix_offer_standing", "machine_id", where=STANDING),
         sa.Index("ix_offer_provider", "provider", "id"),
+        FRESH_IDS,
     )
 
     provider: str = Field(foreign_key="account.address")

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sqlmodel import Field
 
 from restake import accounts, events, fleet, wire
-from restake.db import Numbered, Tx, amount_field, due_index, index, json_field
+from restake.db import FRESH_IDS, Numbered, Tx, amount_field, due_index, index, json_field
 from restake.market.offers import require_price
 from restake.primitives.amounts import Amount
 from restake.primitives.errors import ConflictError, InvalidError
@@ -29,6 +29,7 @@ class Order(Numbered, table=True):
         sa.Index("ix_order_buyer", "buyer", "id"),
         index("ix_order_open", "id", where=IS_OPEN),
         due_index("order"),
+        FRESH_IDS,
     )
 
     buyer: str = Field(foreign_key="account.address")
@@ -52,6 +53,7 @@ class Bid(Numbered, table=True):
         index("ix_bid_open_order", "order_id", where=IS_OPEN),
         index("ix_bid_open_provider", "provider", where=IS_OPEN),
         due_index("bid"),
+        FRESH_IDS,
     )
 
     order_id: int = Field(foreign_key="order.id")

@@ -5,7 +5,7 @@ from typing import ClassVar
 from sqlmodel import Field
 
 from restake import events, wire
-from restake.db import Numbered, Tx, columns, due_index, index, json_field
+from restake.db import FRESH_IDS, Numbered, Tx, columns, due_index, index, json_field
 from restake.ownership import statements
 from restake.ownership.nodes import Standing
 from restake.ownership.resources import AKASH, INDEPENDENT, MARKET, home_of, listing
@@ -27,6 +27,7 @@ class Binding(Numbered, table=True):
     __table_args__ = (
         index("uq_binding_active", "home", "resource", where=_ACTIVE, unique=True),
         due_index("binding"),
+        FRESH_IDS,
     )
 
     account: str = Field(foreign_key="account.address", index=True)

@@ -1,16 +1,27 @@
 """What a market must remember about having come from a backup."""
 
-from restake import accounts, events, leases
-from restake.db import Tx, columns
+from restake import accounts, events, leases, rewards
+from restake.db import Tx
 
 _NOTICE = "The market was restored from a backup. If you had ended this lease, end it again."
+# More than any market makes, on average over its life.
+_IDS_A_SECOND = 1000
 
 
 def note_restore(tx: Tx) -> list[int]:
     """Gives the leases that were live in the backup. They may have ended since, so nobody is blamed."""
     accounts.set_fact(tx, "restored_at", str(tx.now))
-    live = tx.select(leases.Lease, columns(leases.Lease).state.not_in(("settled", "voided")))
+    _skip_forgotten_numbers(tx)
+    live = tx.select(leases.Lease, leases.IS_LIVE)
     for lease in live:
-        for party in dict.fromkeys((lease.buyer, lease.provider)):
-            events.emit(tx, party, "lease.restored", lease.id, _NOTICE)
+        leases.announce(tx, lease, "restored", _NOTICE)
     return [lease.id for lease in live]
+
+
+def _skip_forgotten_numbers(tx: Tx) -> None:
+    """People, agents and other markets still hold ids that the backup lacks. None may come to mean more."""
+    rewards.current_epoch(tx)
+    [first] = tx.select(rewards.Epoch, limit=1)
+    last_skipped = _IDS_A_SECOND * (1 + max(0, tx.now - first.opened_at))
+    tx.skip_ids(last_skipped)
+    events.skip_cursors(tx, last_skipped)

@@ -98,7 +98,7 @@ class JournalEntry(View):
 
 
 class Event(View):
-    """`cursor` counts an account's events from 1, with no gaps.
+    """`cursor` counts an account's events from 1. Only a restore from backup leaves a gap.
 
     `kind` starts with what `subject_id` names.
     """

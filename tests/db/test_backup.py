@@ -11,9 +11,10 @@ import pytest
 import sqlalchemy as sa
 from typer.testing import CliRunner
 
-from restake import accounts, leases, ledger
+from restake import accounts, events, leases, ledger, trading, wire
 from restake.db import connect
 from restake.db.backup import back_up, restore
+from restake.ownership.bindings import Binding
 from restake.primitives.errors import InvalidError, RestakeError, UnavailableError
 from restake.trading.restoring import note_restore
 from restake_api.cli.backup import app
@@ -108,6 +109,36 @@ def test_a_provider_that_has_left_since_the_backup_is_not_slashed(world, file, t
     restored.run(6 * HOUR)
     lease = restored.row(leases.Lease, lease.id)
     assert (lease.state, lease.end_reason, lease.slashed) == ("settled", "agent_lost", 0)
+
+
+def make_one_of_each(world, provider):
+    """The ids of all that a request can name."""
+    rig = world.rig(2, provider=provider)
+    offer, order = world.offer(rig), world.order(provider)
+    rows = [
+        *(rig, offer, order, world.bid(order, rig), world.take(offer, provider)),
+        world.do(trading.add_duty, provider, rig.id, wire.AddDuty(2**33, 2**34)),
+        world.do(trading.unstake, provider, wire.Amount(1)),
+        world.do(accounts.create_key, provider, wire.CreateKey("laptop", ["read"])),
+        binding := world.bind(provider),
+    ]
+    world.do(lambda tx: trading.end_binding(tx, tx.get(Binding, binding.id), "released", "a test"))
+    return [row.id for row in rows]
+
+
+def test_no_id_or_cursor_given_out_since_the_backup_is_used_again(world, file, target):
+    provider = world.account(address=world.provider())
+    back_up(world.database.engine, file)
+    forgotten, last_seen = make_one_of_each(world, provider), world.events(provider)[-1].cursor
+    restore(file, engine := connect(target), lambda _: None)
+    restored = World(target)
+    restored.do(note_restore)
+    assert all(new > old for new, old in zip(make_one_of_each(restored, provider), forgotten, strict=True))
+    assert "lease.reserved" in [
+        event.kind for event in events.read(restored.database, provider, last_seen, 200)
+    ]
+    for opened in (engine, restored.database.engine):
+        opened.dispose()
 
 
 def test_nothing_is_overwritten(world, file):

@@ -1,7 +1,9 @@
 import itertools
 import random
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from eth_account import Account
@@ -9,6 +11,7 @@ from eth_account import Account
 from restake import fleet, homes, market, rewards, trading, wire
 from restake.client import Client
 from restake.primitives.errors import ConflictError, ForbiddenError, UnavailableError
+from restake.trading.restoring import note_restore
 from tests.world import HOUR, SLASH, SSH_KEY, STAKE
 
 AT_HOME, HERE = 34_920, 36_000  # Our 3% fee lies between.
@@ -304,3 +307,22 @@ def test_a_home_that_has_forgotten_our_lease_ends_it_and_frees_the_machine(pair)
     pair.b.do(lambda tx: tx.update(tx.find(homes.Errand), home_order_id=999, home_lease_id=999))
     pair.run(4)
     assert (pair.b.lease(lease).end_reason, pair.b.read(homes.live_errands)) == ("home_ended", [])
+
+
+def test_after_the_homes_restore_an_old_errand_cannot_close_a_new_lease(pair):
+    (*_, here), (*_, other) = on_sale(pair), on_sale(pair)
+    backup = sqlite3.connect(":memory:")
+    with closing(backup), closing(sqlite3.connect(pair.a.database.engine.url.database)) as live:
+        live.backup(backup)
+        forgotten = open_lease(pair, here)
+        backup.backup(live)
+    pair.a.do(note_restore)
+    pair.home.sign_in()
+    new = pair.b.take(other)
+    errand = pair.b.read(lambda tx: tx.find(homes.Errand, lease_id=new.id))
+    for _ in range(2):  # It orders and holds before the old errand next looks.
+        trading.run_errand(pair.b.database, pair.home, errand.id)
+    pair.b.close(forgotten)
+    pair.run(10)
+    assert pair.b.lease(new).state == "active"
+    assert [lease.state for lease in pair.home_leases()] == ["active"]

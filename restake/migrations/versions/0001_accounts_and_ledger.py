@@ -40,6 +40,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_token"),
         sa.ForeignKeyConstraint(["account"], ["account.address"], name="fk_token_account"),
         sa.UniqueConstraint("digest", name="uq_token_digest"),
+        sqlite_autoincrement=True,
     )
     op.create_index("ix_token_account", "token", ["account"])
     partial_index("ix_token_due", "token", ["due_at", "id"], "due_at IS NOT NULL")
@@ -134,6 +135,7 @@ def upgrade() -> None:
         sa.Column("amount", AMOUNT, nullable=False),
         sa.Column("due_at", INT, nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_stakeexit"),
+        sqlite_autoincrement=True,
     )
     op.create_index("ix_stakeexit_account", "stakeexit", ["account"])
     partial_index("ix_stakeexit_due", "stakeexit", ["due_at", "id"], "due_at IS NOT NULL")

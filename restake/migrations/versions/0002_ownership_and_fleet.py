@@ -41,6 +41,7 @@ def upgrade() -> None:
         sa.Column("end_reason", sa.String),
         sa.PrimaryKeyConstraint("id", name="pk_binding"),
         sa.ForeignKeyConstraint(["account"], ["account.address"], name="fk_binding_account"),
+        sqlite_autoincrement=True,
     )
     op.create_index("ix_binding_account", "binding", ["account"])
     partial_index("ix_binding_due", "binding", ["due_at", "id"], "due_at IS NOT NULL")
@@ -67,6 +68,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_machine"),
         sa.ForeignKeyConstraint(["provider"], ["account.address"], name="fk_machine_provider"),
         sa.UniqueConstraint("provider", "name", name="uq_machine_provider_name"),
+        sqlite_autoincrement=True,
     )
     op.create_index("ix_machine_server_id", "machine", ["server_id"])
     partial_index("ix_machine_summoned", "machine", ["server_id"], "summoned")
@@ -105,6 +107,7 @@ def upgrade() -> None:
         sa.Column("due_at", INT, nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_duty"),
         sa.ForeignKeyConstraint(["machine_id"], ["machine.id"], name="fk_duty_machine_id"),
+        sqlite_autoincrement=True,
     )
     partial_index("ix_duty_due", "duty", ["due_at", "id"], "due_at IS NOT NULL")
     op.create_index("ix_duty_machine", "duty", ["machine_id", "starts_at"])

@@ -29,6 +29,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_offer"),
         sa.ForeignKeyConstraint(["machine_id"], ["machine.id"], name="fk_offer_machine_id"),
         sa.ForeignKeyConstraint(["provider"], ["account.address"], name="fk_offer_provider"),
+        sqlite_autoincrement=True,
     )
     partial_index(
         "ix_offer_class_age", "offer", ["gpu_class", "id"], "state = 'open' AND free_gpus >= min_gpus"
@@ -65,6 +66,7 @@ def upgrade() -> None:
         sa.Column("due_at", INT),
         sa.PrimaryKeyConstraint("id", name="pk_order"),
         sa.ForeignKeyConstraint(["buyer"], ["account.address"], name="fk_order_buyer"),
+        sqlite_autoincrement=True,
     )
     op.create_index("ix_order_buyer", "order", ["buyer", "id"])
     partial_index("ix_order_due", "order", ["due_at", "id"], "due_at IS NOT NULL")
@@ -88,6 +90,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["machine_id"], ["machine.id"], name="fk_bid_machine_id"),
         sa.ForeignKeyConstraint(["order_id"], ["order.id"], name="fk_bid_order_id"),
         sa.ForeignKeyConstraint(["provider"], ["account.address"], name="fk_bid_provider"),
+        sqlite_autoincrement=True,
     )
     partial_index("ix_bid_due", "bid", ["due_at", "id"], "due_at IS NOT NULL")
     partial_index("ix_bid_open_order", "bid", ["order_id"], "state = 'open'")
@@ -141,6 +144,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["buyer"], ["account.address"], name="fk_lease_buyer"),
         sa.ForeignKeyConstraint(["machine_id"], ["machine.id"], name="fk_lease_machine_id"),
         sa.ForeignKeyConstraint(["provider"], ["account.address"], name="fk_lease_provider"),
+        sqlite_autoincrement=True,
     )
     op.create_index("ix_lease_buyer", "lease", ["buyer", "id"])
     partial_index("ix_lease_due", "lease", ["due_at", "id"], "due_at IS NOT NULL")
