@@ -28,7 +28,7 @@ def deploy_contract(
 ) -> dict[str, object]:
     """Whatever can be refused is refused before anything is sent."""
     path, settings = config or DEFAULT_FILE, load_settings(config)
-    operator, terms, coins = _operator(settings), settings.market_terms(), _COIN.parse(gas)
+    operator, terms, coins = read_key(settings.operator_key_file), settings.market_terms(), _COIN.parse(gas)
     if settings.chain is not None:
         raise InvalidError("contract_exists", f"{path} names the contract {settings.chain.contract} already.")
     token = token and checked_address(token)
@@ -78,7 +78,11 @@ def rotate_verifier(config: Path | None, gas: str) -> dict[str, object]:
     settings = load_settings(config)
     if settings.chain is None or (deployed := open_contract(settings)) is None:
         raise InvalidError("no_chain", "These settings name no contract. Run `restake chain deploy`.")
-    operator, path, coins = _operator(settings), Path(settings.chain.verifier_key), _COIN.parse(gas)
+    operator, path, coins = (
+        read_key(settings.operator_key_file),
+        Path(settings.chain.verifier_key),
+        _COIN.parse(gas),
+    )
     deployed.checked_parameters()
     verifier = _key_in(new := path.with_name(f"{path.name}.new"))
     _top_up(deployed.node, operator, verifier, coins)
@@ -87,14 +91,6 @@ def rotate_verifier(config: Path | None, gas: str) -> dict[str, object]:
         path.replace(path.with_name(f"{path.name}.{read_key(path).address[2:10]}.old"))
     new.replace(path)
     return {"verifier": verifier.address, "key": str(path), "next": "Restart every server and worker."}
-
-
-def _operator(settings: Settings) -> LocalAccount:
-    if settings.operator is None:
-        raise InvalidError(
-            "no_operator", "There is no operator here. Run `restake init`, or name its file with --config."
-        )
-    return read_key(Path(settings.operator_key))
 
 
 def _require_new_database(settings: Settings) -> None:

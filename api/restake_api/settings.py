@@ -87,6 +87,15 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     def url(self) -> str:
         return (self.public_url or f"http://{host_and_port(self.host, self.port)}").rstrip("/")
 
+    @property
+    def operator_key_file(self) -> Path:
+        if self.operator is None:
+            raise InvalidError(
+                "no_operator",
+                "There is no operator here. Run `restake init`, or name its file with --config.",
+            )
+        return Path(self.operator_key)
+
     def market_terms(self) -> wire.Terms:
         given = wire.DEFAULT_AMOUNTS | self.terms
         if misplaced := sorted(given.keys() & _SET_ELSEWHERE):
@@ -112,9 +121,8 @@ def load_settings(path: Path | None = None, *, dev: bool = False, **flags: objec
     path = path or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
     settings = Settings()
     if path is not None:
-        if not (
-            document := read_toml(path)
-        ):  # A failed copy must not start a new market in place of the old.
+        # A failed copy must not start a new market in place of the old.
+        if not (document := read_toml(path)):
             raise InvalidError(
                 "bad_settings", f"{path} is empty. Restore it, or remove it and run `restake init`."
             )

@@ -8,7 +8,7 @@ from restake.db import Tx
 from restake.primitives.errors import ConflictError, UnavailableError
 from restake.trading.guards import change_lease, changing, enforce_stake
 from restake.trading.home_use import set_home_use
-from restake.wire.agent import PROTOCOL, AccessClosed, AccessFailed, AccessOpened, Assignments, Hello
+from restake.wire.agent import AccessClosed, AccessFailed, AccessOpened, Assignments, Hello, require_protocol
 
 _JUDGED = {"opening": leases.opening_judged, "pulse": leases.pulse_judged, "closing": leases.closing_judged}
 _AWAITED_IN = {"opening": ("reserved", "proving"), "pulse": ("active",), "closing": ("closing",)}
@@ -22,15 +22,7 @@ class Line(NamedTuple):
 
 
 def connect(tx: Tx, provider: str, hello: Hello, server_id: int) -> Line:
-    if hello.protocol != PROTOCOL:
-        advice = (
-            "Upgrade the agent."
-            if hello.protocol < PROTOCOL
-            else "Install the market's version of the agent."
-        )
-        raise ConflictError(
-            "wrong_protocol", f"This market speaks protocol {PROTOCOL}, not {hello.protocol}. {advice}"
-        )
+    require_protocol(hello.protocol)
     machine = fleet.come_online(tx, fleet.register(tx, provider, hello), hello, server_id)
     lost = leases.Ending("device_lost", "provider", "A leased GPU is no longer on the machine.")
     for lease_id in sorted(fleet.take_inventory(tx, machine, hello.devices)):

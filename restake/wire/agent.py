@@ -5,12 +5,21 @@ from typing import Annotated, dataclass_transform
 import msgspec
 from msgspec import Meta, Struct
 
+from restake.primitives.errors import ConflictError
 from restake.wire.access import Access
 from restake.wire.base import MAX_GPUS, Id, Line, Name
 from restake.wire.fleet import Claims
 
 # Raise it whenever an older agent could fail a proof or a lease, as with a new version of the challenge.
 PROTOCOL = 1
+
+
+def require_protocol(spoken: int) -> None:
+    if spoken != PROTOCOL:
+        advice = "Upgrade the agent." if spoken < PROTOCOL else "Install the market's version of the agent."
+        raise ConflictError(
+            "wrong_protocol", f"This market speaks protocol {PROTOCOL}, not {spoken}. {advice}"
+        )
 
 
 @dataclass_transform(frozen_default=True)

@@ -54,7 +54,7 @@ def test_hours_of_silence_are_slashed_only_on_a_guaranteed_lease(world, notice_s
 def test_an_agent_that_the_market_has_outgrown_is_told_so_and_never_slashed(world, monkeypatch):
     rig, lease = running(world)
     rig.disconnect()
-    for module in (deadlines, trading.agents):
+    for module in (deadlines, wire.agent):
         monkeypatch.setattr(module, "PROTOCOL", module.PROTOCOL + 1)
     with pytest.raises(ConflictError, match="Upgrade the agent"):
         rig.connect()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from restake.primitives.errors import InvalidError, RestakeError
+from restake.primitives.errors import RestakeError
 from restake_api.cli.commands import Config, Money, command, group
 from restake_api.cli.profile import read_key
 
@@ -31,12 +31,9 @@ def _as_operator(config: Path | None) -> Iterator["Client"]:
     from restake_api.settings import load_settings
 
     settings = load_settings(config)
-    if settings.operator is None:
-        raise InvalidError(
-            "no_operator", "There is no operator here. Run `restake init`, or name its file with --config."
-        )
+    wallet = read_key(settings.operator_key_file)
     with Client(os.environ.get("RESTAKE_URL") or settings.url) as client:
-        client.sign_in(read_key(Path(settings.operator_key)))
+        client.sign_in(wallet)
         try:
             yield client
         finally:

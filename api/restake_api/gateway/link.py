@@ -10,9 +10,8 @@ from litestar import WebSocket
 from litestar.exceptions import WebSocketException
 
 from gpu_challenge import Request
-from restake.primitives.errors import ConflictError, InvalidError
+from restake.primitives.errors import InvalidError
 from restake.wire.agent import (
-    PROTOCOL,
     Answer,
     AnyHello,
     FromAgent,
@@ -20,6 +19,7 @@ from restake.wire.agent import (
     Refused,
     ToAgent,
     pack,
+    require_protocol,
     unpack_from_agent,
 )
 
@@ -104,9 +104,4 @@ def _unpack(data: bytes) -> FromAgent:
 def _require_same_protocol(data: bytes) -> None:
     """Another version's hello may have another shape, and its owner still needs to hear what to do."""
     with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
-        spoken = msgspec.msgpack.decode(data, type=AnyHello).protocol
-        if spoken != PROTOCOL:
-            advice = "Upgrade the agent." if spoken < PROTOCOL else "Install the market's version of it."
-            raise ConflictError(
-                "wrong_protocol", f"This market speaks protocol {PROTOCOL}, not {spoken}. {advice}"
-            )
+        require_protocol(msgspec.msgpack.decode(data, type=AnyHello).protocol)
