@@ -39,6 +39,20 @@ class ProcessPool(Executor):
                 self._pool = None
 
 
+def within(cpu_s: float, function: Callable[..., T], *arguments: object) -> T:
+    """For a pool's process: raises TimeoutError once the function has computed for so long."""
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError
+
+    signal.signal(signal.SIGPROF, give_up)
+    signal.setitimer(signal.ITIMER_PROF, cpu_s)
+    try:
+        return function(*arguments)
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
 def _begin(niceness: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     os.nice(niceness)

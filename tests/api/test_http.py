@@ -146,6 +146,15 @@ def test_a_visitors_game_is_solved_within_limits(live):
     assert (too_large.status_code, "10" in too_large.json()["detail"]) == (400, True)
 
 
+@pytest.mark.parametrize("live", ["sqlite"], indirect=True)
+def test_a_game_that_takes_too_long_is_given_up_and_the_next_is_solved(live, monkeypatch):
+    game = {"values": [0, *(n * 7919 % 1000 for n in range(1, 2**10))]}
+    with monkeypatch.context() as patch:
+        patch.setattr("restake_api.http.rewards.GAME_CPU_S", 0.001)
+        assert post(live, "/games/analyze", json=game).json()["code"] == "game_too_hard"
+    assert len(post(live, "/games/analyze", json={"values": [0, 1, 1, 3]}).json()["shapley"]) == 2
+
+
 @pytest.mark.parametrize(
     ("lag_s", "runs_again"), [({}, False), ({"fill": 0.3}, False), ({"sweep": 0.3}, True)]
 )

@@ -7,6 +7,7 @@ from typing import Any
 
 from litestar import Request, Response, Router, get
 from litestar.exceptions import NotFoundException
+from litestar.params import FromPath
 
 __all__ = ["router"]
 
@@ -52,7 +53,7 @@ async def console_page(request: Request[Any, Any, Any]) -> Response[bytes]:
 
 
 @get("/console/{name:path}")
-async def console_file(request: Request[Any, Any, Any], name: str) -> Response[bytes]:
+async def console_file(request: Request[Any, Any, Any], name: FromPath[str]) -> Response[bytes]:
     return _serve(request, name)
 
 

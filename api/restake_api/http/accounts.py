@@ -1,19 +1,20 @@
 """Signing in, API keys, and an account's money."""
 
 from litestar import Router, delete, get, post
+from litestar.params import JSONBody
 
 from restake import accounts, ledger, rewards, trading, wire
 from restake_api.http.call import PAGE, Call, Cursor, Limit, RowId
 
 
 @post("/sign-ins", security=[{}])
-async def start_sign_in(request: Call, data: wire.StartSignIn) -> wire.SignInChallenge:
+async def start_sign_in(request: Call, data: JSONBody[wire.StartSignIn]) -> wire.SignInChallenge:
     """Get an EIP-4361 message to sign."""
     return await request.runtime.write(lambda tx: accounts.start_sign_in(tx, data.address))
 
 
 @post("/sessions", security=[{}])
-async def finish_sign_in(request: Call, data: wire.FinishSignIn) -> wire.Session:
+async def finish_sign_in(request: Call, data: JSONBody[wire.FinishSignIn]) -> wire.Session:
     """Trade the signed message for a token."""
     return await request.runtime.write(lambda tx: accounts.finish_sign_in(tx, data))
 
@@ -25,7 +26,7 @@ async def sign_out(request: Call) -> None:
 
 
 @post("/keys")
-async def create_key(request: Call, data: wire.CreateKey) -> wire.ApiKey:
+async def create_key(request: Call, data: JSONBody[wire.CreateKey]) -> wire.ApiKey:
     """A repeat under the same Idempotency-Key gives the same key a new secret."""
     return await request.write(
         "keys", lambda tx, me: accounts.create_key(tx, me, data), then=accounts.reveal_key
@@ -60,18 +61,18 @@ async def list_rewards(request: Call, cursor: Cursor = None, limit: Limit = PAGE
 
 
 @post("/account/withdrawals")
-async def withdraw(request: Call, data: wire.MoveFunds) -> wire.Account:
+async def withdraw(request: Call, data: JSONBody[wire.MoveFunds]) -> wire.Account:
     """Set money aside for the operator to pay out."""
     return await request.write("funds", lambda tx, me: ledger.request_withdrawal(tx, me, data.amount))
 
 
 @post("/account/stake")
-async def stake(request: Call, data: wire.MoveFunds) -> wire.Account:
+async def stake(request: Call, data: JSONBody[wire.MoveFunds]) -> wire.Account:
     return await request.write("funds", lambda tx, me: ledger.add_stake(tx, me, data.amount))
 
 
 @post("/account/stake-exits")
-async def unstake(request: Call, data: wire.MoveFunds) -> wire.StakeExit:
+async def unstake(request: Call, data: JSONBody[wire.MoveFunds]) -> wire.StakeExit:
     """Start taking stake out. It can be slashed until it is back."""
     return await request.write("funds", lambda tx, me: trading.unstake(tx, me, data.amount))
 

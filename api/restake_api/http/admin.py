@@ -1,19 +1,18 @@
 """The operator's routes, and those that only --dev has."""
 
 import asyncio
-from typing import Annotated
 
 from litestar import Router, get, post, put
-from litestar.params import Parameter
+from litestar.params import JSONBody
 
 from restake import accounts, ledger, rewards, trading, wire
 from restake.db import Tx
-from restake_api.http.call import Call
+from restake_api.http.call import Address, Call
 from restake_api.local_miners import add_local_miner
 
 
 @post("/deposits")
-async def credit_deposit(request: Call, data: wire.RecordTransfer) -> wire.Account:
+async def credit_deposit(request: Call, data: JSONBody[wire.RecordTransfer]) -> wire.Account:
     account = accounts.checked_address(data.account)
     return await request.write(
         "admin", lambda tx, _: ledger.deposit(tx, account, data.amount, data.reference)
@@ -21,7 +20,7 @@ async def credit_deposit(request: Call, data: wire.RecordTransfer) -> wire.Accou
 
 
 @post("/payouts")
-async def record_payout(request: Call, data: wire.RecordTransfer) -> wire.Account:
+async def record_payout(request: Call, data: JSONBody[wire.RecordTransfer]) -> wire.Account:
     account = accounts.checked_address(data.account)
     return await request.write(
         "admin", lambda tx, _: ledger.record_payout(tx, account, data.amount, data.reference)
@@ -29,27 +28,25 @@ async def record_payout(request: Call, data: wire.RecordTransfer) -> wire.Accoun
 
 
 @post("/revenue-withdrawals")
-async def withdraw_revenue(request: Call, data: wire.WithdrawRevenue) -> wire.Books:
+async def withdraw_revenue(request: Call, data: JSONBody[wire.WithdrawRevenue]) -> wire.Books:
     return await request.write(
         "admin", lambda tx, _: ledger.withdraw_revenue(tx, data.amount, data.reference)
     )
 
 
 @post("/refunds")
-async def refund_lease(request: Call, data: wire.Refund) -> wire.Lease:
+async def refund_lease(request: Call, data: JSONBody[wire.Refund]) -> wire.Lease:
     return await request.write("admin", lambda tx, me: trading.refund_lease(tx, me, data))
 
 
 @put("/suspensions/{address:str}")
-async def suspend(
-    request: Call, address: Annotated[str, Parameter(max_length=100)], data: wire.SetReason
-) -> wire.Account:
+async def suspend(request: Call, address: Address, data: JSONBody[wire.SetReason]) -> wire.Account:
     account = accounts.checked_address(address)
     return await request.write("admin", lambda tx, _: trading.suspend(tx, account, data.reason))
 
 
 @put("/pause")
-async def pause(request: Call, data: wire.SetReason) -> wire.Books:
+async def pause(request: Call, data: JSONBody[wire.SetReason]) -> wire.Books:
     """Stop new leases. Running ones go on."""
 
     def run(tx: Tx, _: str) -> wire.Books:
@@ -78,12 +75,12 @@ async def audit(request: Call) -> wire.Audit:
 
 
 @post("/faucet")
-async def faucet(request: Call, data: wire.MoveFunds) -> wire.Account:
+async def faucet(request: Call, data: JSONBody[wire.MoveFunds]) -> wire.Account:
     return await request.write("funds", lambda tx, me: ledger.deposit(tx, me, data.amount, None))
 
 
 @post("/miners")
-async def add_miner(request: Call, data: wire.AddLocalMiner) -> wire.AddLocalMiner:
+async def add_miner(request: Call, data: JSONBody[wire.AddLocalMiner]) -> wire.AddLocalMiner:
     """Add a miner to the local table that stands in for a Filecoin node."""
     return await request.write("sell", lambda tx, _: add_local_miner(tx, data))
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar, cast
 
 from litestar import Request
 from litestar.datastructures import State
-from litestar.params import Parameter
+from litestar.params import PathParameter, QueryParameter
 
 from restake import accounts, trading, wire
 from restake.db import Tx
@@ -16,9 +16,12 @@ from restake_api.runtime import Runtime
 
 T = TypeVar("T")
 
-RowId = Annotated[int, Parameter(ge=1, le=wire.MAX_ID)]
-Cursor = Annotated[str | None, Parameter(max_length=200, description="The `next_cursor` of the page before")]
-Limit = Annotated[int, Parameter(ge=1, le=200)]
+RowId = Annotated[int, PathParameter(ge=1, le=wire.MAX_ID)]
+Address = Annotated[str, PathParameter(max_length=100)]
+Cursor = Annotated[
+    str | None, QueryParameter(max_length=200, description="The `next_cursor` of the page before")
+]
+Limit = Annotated[int, QueryParameter(ge=1, le=200)]
 PAGE = 50
 _HOME_POLLS, _HOME_POLL_S = 200, 0.05
 

@@ -1,6 +1,7 @@
 """Settlement on chain."""
 
 from litestar import Router, get, post
+from litestar.params import JSONBody
 
 from restake import chain, leases, wire
 from restake_api.http.call import Call, RowId
@@ -19,13 +20,13 @@ async def show_papers(request: Call) -> wire.Papers:
 
 
 @post("/account/pledges")
-async def pledge_stake(request: Call, data: wire.Pledge) -> wire.Account:
+async def pledge_stake(request: Call, data: JSONBody[wire.Pledge]) -> wire.Account:
     """Stake, with no transaction."""
     return await request.write("funds", lambda tx, me: chain.stake(tx, me, data))
 
 
 @post("/account/permits")
-async def issue_permit(request: Call, data: wire.RequestPermit) -> wire.Permit:
+async def issue_permit(request: Call, data: JSONBody[wire.RequestPermit]) -> wire.Permit:
     """Set money aside, and get the signature with which the contract pays it out at once."""
     return await request.write(
         "funds", lambda tx, me: chain.issue_permit(tx, request.runtime.require_link(), me, data.total)

@@ -7,14 +7,14 @@ from typing import Annotated
 
 from litestar import Router, get
 from litestar.datastructures import State
-from litestar.params import Parameter
+from litestar.params import HeaderParameter, QueryParameter
 from litestar.response import ServerSentEvent, ServerSentEventMessage
 
 from restake import events, wire
 from restake.primitives.errors import RestakeError
 from restake_api.http.call import PAGE, Call, Limit
 
-After = Annotated[int, Parameter(ge=0, le=wire.MAX_ID, description="The cursor of the last event seen")]
+After = Annotated[int, QueryParameter(ge=0, le=wire.MAX_ID, description="The cursor of the last event seen")]
 
 _POLL_S = 0.25
 _POLLS_PER_S = 200  # For all streams together. With many, each is slower, and trading is not.
@@ -38,7 +38,7 @@ async def list_events(request: Call, after: After = 0, limit: Limit = PAGE) -> l
 async def stream_events(
     request: Call,
     after: After = 0,
-    last_seen: Annotated[int | None, Parameter(header="Last-Event-ID", ge=0, le=wire.MAX_ID)] = None,
+    last_seen: Annotated[int | None, HeaderParameter(name="Last-Event-ID", ge=0, le=wire.MAX_ID)] = None,
 ) -> ServerSentEvent:
     """Each message's id is its event's cursor, so a browser resumes by itself."""
     start = after if last_seen is None else last_seen

@@ -1,6 +1,7 @@
 """Leases."""
 
 from litestar import Router, get, post
+from litestar.params import FromQuery, JSONBody
 
 from restake import fleet, leases, trading, wire
 from restake.db import Tx
@@ -10,8 +11,8 @@ from restake_api.http.call import PAGE, Call, Cursor, Limit, RowId
 @get("/")
 async def list_leases(
     request: Call,
-    role: leases.Role | None = None,
-    live: bool = False,
+    role: FromQuery[leases.Role | None] = None,
+    live: FromQuery[bool] = False,
     cursor: Cursor = None,
     limit: Limit = PAGE,
 ) -> wire.Page[wire.Lease]:
@@ -44,7 +45,7 @@ async def list_lease_proofs(
 
 
 @post("/{lease_id:int}/extend", status_code=200)
-async def extend_lease(request: Call, lease_id: RowId, data: wire.ExtendLease) -> wire.Lease:
+async def extend_lease(request: Call, lease_id: RowId, data: JSONBody[wire.ExtendLease]) -> wire.Lease:
     return await request.write("buy", lambda tx, me: trading.extend_lease(tx, me, lease_id, data))
 
 
@@ -54,13 +55,13 @@ async def close_lease(request: Call, lease_id: RowId) -> wire.Lease:
 
 
 @post("/{lease_id:int}/complain", status_code=200)
-async def complain(request: Call, lease_id: RowId, data: wire.Complain) -> wire.Lease:
+async def complain(request: Call, lease_id: RowId, data: JSONBody[wire.Complain]) -> wire.Lease:
     """End the lease. The full proof that follows decides what is paid and whether stake is slashed."""
     return await request.write("buy", lambda tx, me: trading.complain(tx, me, lease_id, data))
 
 
 @post("/{lease_id:int}/reclaim", status_code=200)
-async def reclaim_lease(request: Call, lease_id: RowId, data: wire.Reclaim) -> wire.Lease:
+async def reclaim_lease(request: Call, lease_id: RowId, data: JSONBody[wire.Reclaim]) -> wire.Lease:
     permission: wire.Scope = "funds" if data.accept_slash else "sell"
     return await request.write(permission, lambda tx, me: trading.reclaim_lease(tx, me, lease_id, data))
 

@@ -3,17 +3,23 @@
 from typing import Annotated
 
 from litestar import Router, delete, get, patch, post
-from litestar.params import Parameter
+from litestar.params import FromQuery, JSONBody, QueryParameter
 
 from restake import market, trading, wire
 from restake_api.http.call import PAGE, Call, Cursor, Limit, RowId
 
-Query = Annotated[str, Parameter(max_length=1000, description="Terms such as `gpu=H100 count>=2 price<3`")]
+Query = Annotated[
+    str, QueryParameter(max_length=1000, description="Terms such as `gpu=H100 count>=2 price<3`")
+]
 
 
 @get("/offers", security=[{}])
 async def search_offers(
-    request: Call, q: Query = "", sort: wire.OfferSort = "price", cursor: Cursor = None, limit: Limit = PAGE
+    request: Call,
+    q: Query = "",
+    sort: FromQuery[wire.OfferSort] = "price",
+    cursor: Cursor = None,
+    limit: Limit = PAGE,
 ) -> wire.Page[wire.Offer]:
     """Offers that can be taken now."""
     return await request.runtime.read(lambda tx: market.search_offers(tx, q, sort, cursor, limit))
@@ -30,12 +36,12 @@ async def list_own_offers(request: Call, cursor: Cursor = None, limit: Limit = P
 
 
 @post("/offers")
-async def publish_offer(request: Call, data: wire.PublishOffer) -> wire.Offer:
+async def publish_offer(request: Call, data: JSONBody[wire.PublishOffer]) -> wire.Offer:
     return await request.write("sell", lambda tx, me: trading.publish_offer(tx, me, data))
 
 
 @patch("/offers/{offer_id:int}")
-async def change_offer(request: Call, offer_id: RowId, data: wire.ChangeOffer) -> wire.Offer:
+async def change_offer(request: Call, offer_id: RowId, data: JSONBody[wire.ChangeOffer]) -> wire.Offer:
     """Reprice, pause or resume. Running leases keep their price."""
     return await request.write("sell", lambda tx, me: trading.change_offer(tx, me, offer_id, data))
 
@@ -46,7 +52,7 @@ async def withdraw_offer(request: Call, offer_id: RowId) -> wire.Offer:
 
 
 @post("/offers/{offer_id:int}/take")
-async def take_offer(request: Call, offer_id: RowId, data: wire.TakeOffer) -> wire.Lease:
+async def take_offer(request: Call, offer_id: RowId, data: JSONBody[wire.TakeOffer]) -> wire.Lease:
     """Hold the funds and reserve the GPUs, or do neither."""
     return await request.buy(lambda tx, me: trading.take_offer(tx, me, offer_id, data))
 

@@ -1,6 +1,7 @@
 """The order model."""
 
 from litestar import Router, delete, get, post
+from litestar.params import JSONBody
 
 from restake import market, trading, wire
 from restake_api.http.call import PAGE, Call, Cursor, Limit, RowId
@@ -20,7 +21,7 @@ async def list_own_orders(request: Call, cursor: Cursor = None, limit: Limit = P
 
 
 @post("/orders")
-async def place_order(request: Call, data: wire.PlaceOrder) -> wire.Order:
+async def place_order(request: Call, data: JSONBody[wire.PlaceOrder]) -> wire.Order:
     return await request.write("buy", lambda tx, me: trading.place_order(tx, me, data))
 
 
@@ -44,12 +45,12 @@ async def list_quotes(request: Call, order_id: RowId) -> list[wire.Quote]:
 
 
 @post("/orders/{order_id:int}/accept")
-async def accept_quote(request: Call, order_id: RowId, data: wire.Accept) -> wire.Lease:
+async def accept_quote(request: Call, order_id: RowId, data: JSONBody[wire.Accept]) -> wire.Lease:
     return await request.buy(lambda tx, me: trading.accept(tx, me, order_id, data))
 
 
 @post("/orders/{order_id:int}/bids")
-async def place_bid(request: Call, order_id: RowId, data: wire.PlaceBid) -> wire.Bid:
+async def place_bid(request: Call, order_id: RowId, data: JSONBody[wire.PlaceBid]) -> wire.Bid:
     """It replaces the machine's earlier bid on this order."""
     return await request.write("sell", lambda tx, me: trading.place_bid(tx, me, order_id, data))
 

@@ -1,27 +1,27 @@
 """Ownership, machines, and the agents' door."""
 
 import asyncio
-from typing import Annotated, Any
+from typing import Any
 
 from litestar import Router, WebSocket, delete, get, post, websocket
-from litestar.params import Parameter
+from litestar.params import JSONBody
 
 from restake import accounts, fleet, trading, wire
 from restake.db import Tx
 from restake.ownership import bindings, statements
 from restake.ownership.nodes import Standing
 from restake_api.gateway.link import Link
-from restake_api.http.call import PAGE, Call, Cursor, Limit, RowId, bearer_token
+from restake_api.http.call import PAGE, Address, Call, Cursor, Limit, RowId, bearer_token
 
 
 @post("/statements")
-async def request_statement(request: Call, data: wire.RequestStatement) -> wire.Statement:
+async def request_statement(request: Call, data: JSONBody[wire.RequestStatement]) -> wire.Statement:
     """Get the line to sign with a miner's owner, worker or control key."""
     return await request.write("sell", lambda tx, me: statements.issue(tx, me, data))
 
 
 @post("/bindings")
-async def bind(request: Call, data: wire.Bind) -> wire.Binding:
+async def bind(request: Call, data: JSONBody[wire.Bind]) -> wire.Binding:
     """Hand in the signed statement. A refusal leaves it usable, so a multisig can add signatures."""
     runtime, keyed = request.runtime, await request.idempotency()
     # The statement is gone once it is used, so a repeat is answered before looking for it.
@@ -92,7 +92,7 @@ async def list_machine_proofs(
 
 
 @post("/machines/{machine_id:int}/duties")
-async def add_duty(request: Call, machine_id: RowId, data: wire.AddDuty) -> wire.Duty:
+async def add_duty(request: Call, machine_id: RowId, data: JSONBody[wire.AddDuty]) -> wire.Duty:
     """Keep time free of leases and proofs."""
     return await request.write("sell", lambda tx, me: trading.add_duty(tx, me, machine_id, data))
 
@@ -109,16 +109,14 @@ async def download_transcript(request: Call, check_id: RowId) -> bytes:
 
 
 @get("/providers/{address:str}", security=[{}])
-async def show_record(
-    request: Call, address: Annotated[str, Parameter(max_length=100)]
-) -> wire.ProviderRecord:
+async def show_record(request: Call, address: Address) -> wire.ProviderRecord:
     return await request.runtime.read(
         lambda tx: trading.provider_record(tx, accounts.checked_address(address))
     )
 
 
 @post("/findings")
-async def attach_finding(request: Call, data: wire.AttachFinding) -> wire.Finding:
+async def attach_finding(request: Call, data: JSONBody[wire.AttachFinding]) -> wire.Finding:
     """It shows on the provider's record and brings the next full proof forward. It never slashes."""
     permission: wire.Scope = "buy" if data.lease_id else "sell"
     return await request.write(permission, lambda tx, me: trading.attach_finding(tx, me, data))

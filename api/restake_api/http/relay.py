@@ -3,6 +3,7 @@
 from typing import Any
 
 from litestar import Router, WebSocket, websocket
+from litestar.params import FromQuery
 
 from restake_api.gateway.relay import End
 from restake_api.http.call import RowId, bearer_token
@@ -16,7 +17,9 @@ async def buyers_end(socket: WebSocket[Any, Any, Any], lease_id: RowId) -> None:
 
 
 @websocket("/relays/{relay_id:int}")
-async def agents_end(socket: WebSocket[Any, Any, Any], relay_id: RowId, passed_on: bool = False) -> None:
+async def agents_end(
+    socket: WebSocket[Any, Any, Any], relay_id: RowId, passed_on: FromQuery[bool] = False
+) -> None:
     await socket.accept()
     switchboard = socket.app.state.gateway.switchboard
     await switchboard.serve_agent(End(socket), bearer_token(socket.headers), relay_id, passed_on=passed_on)

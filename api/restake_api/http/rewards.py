@@ -4,12 +4,15 @@ import asyncio
 from typing import Any
 
 from litestar import Router, get, post
+from litestar.params import JSONBody
 
 from restake import rewards, wire
-from restake.primitives.errors import UnavailableError
+from restake.primitives.errors import InvalidError, UnavailableError
 from restake_api.http.call import PAGE, Call, Cursor, Limit, RowId
+from restake_api.processes import within
 
 MAX_WAITING_GAMES = 4
+GAME_CPU_S = 30
 
 
 @get("/epochs")
@@ -31,7 +34,7 @@ async def show_epoch_inputs(request: Call, epoch_id: RowId) -> wire.EpochInputs:
 
 
 @post("/games/analyze", status_code=200)
-async def analyze_game(request: Call, data: dict[str, Any] | list[Any]) -> dict[str, Any]:
+async def analyze_game(request: Call, data: JSONBody[dict[str, Any] | list[Any]]) -> dict[str, Any]:
     """Solve a game given as `restake game` reads it from JSON, of at most 10 players."""
     state = request.app.state
     if state.waiting_games >= MAX_WAITING_GAMES:
@@ -41,8 +44,12 @@ async def analyze_game(request: Call, data: dict[str, Any] | list[Any]) -> dict[
     state.waiting_games += 1
     try:
         return await asyncio.wrap_future(
-            request.runtime.games.submit(rewards.analyze_json, await request.body())
+            request.runtime.games.submit(within, GAME_CPU_S, rewards.analyze_json, await request.body())
         )
+    except TimeoutError:
+        raise InvalidError(
+            "game_too_hard", f"A game gets {GAME_CPU_S} s here. Run `restake game` on this one yourself."
+        ) from None
     finally:
         state.waiting_games -= 1
 
