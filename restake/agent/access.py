@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 import structlog
-from msgspec.structs import replace
 from websockets.exceptions import WebSocketException
 
 from restake.agent.notebook import Notebook
@@ -13,8 +12,6 @@ from restake.agent.tenancy import Report, Runner, Tenancy
 from restake.client._sockets import carry, dial
 from restake.wire.access import RELAY_REFUSAL
 from restake.wire.agent import AccessClosed, Assignments, Dial, Grant
-
-__all__ = ["Doorkeeper", "Report", "Runner"]
 
 _log = structlog.get_logger()
 
@@ -115,7 +112,7 @@ class Doorkeeper:
     def _take_note(self) -> None:
         self._changed()
         if self._notebook:
-            self._notebook.write([replace(t.grant, ends_in_s=round(t.left_s)) for t in self._staying()])
+            self._notebook.write([tenancy.grant_now for tenancy in self._staying()])
 
 
 async def _tunnel(url: str, ticket: str, tenancy: Tenancy) -> None:

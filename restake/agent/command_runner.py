@@ -38,6 +38,9 @@ class CommandRunner:
         except msgspec.DecodeError as error:
             raise OSError(f"the start program's last line does not say how to log in ({error})") from None
 
+    async def set_end(self, lease_id: int, left_s: int) -> None:
+        """Only the agent ends these leases."""
+
     async def warn(self, lease_id: int, message: str) -> None:
         if self._commands.warn:
             await _run(self._commands.warn, f"{self._prefix}{lease_id}", RESTAKE_MESSAGE=message)

@@ -14,10 +14,11 @@ from websockets.exceptions import WebSocketException
 
 from gpu_challenge import MAX_MESSAGE_BYTES
 from gpu_challenge.protocol import OK, decode_request
-from restake.agent.access import Doorkeeper, Runner
+from restake.agent.access import Doorkeeper
 from restake.agent.home_use import HomeWatch
 from restake.agent.inventory import Card
 from restake.agent.notebook import Notebook
+from restake.agent.tenancy import Runner
 from restake.agent.turns import Turn, Turns
 from restake.client._sockets import dial, socket_url
 from restake.primitives.errors import ForbiddenError

@@ -37,7 +37,8 @@ class ContainerRunner:
         """Open and close a lease that nobody can enter, so that a fault shows before a buyer meets it."""
         try:
             await self.close(_TRIAL)
-            await self.open(Grant(_TRIAL, list(uuids), "", None, 0))
+            await self.open(Grant(_TRIAL, list(uuids), "", None, _SLOW_S))
+            await self.set_end(_TRIAL, 0)
         finally:
             await self.close(_TRIAL)
 
@@ -53,7 +54,7 @@ class ContainerRunner:
                 states[box] = "exited"
             await self._start_gate(gate, image, exists=gate in states)
         blocked = [*await firewall.host_networks(), *await self._own_addresses(), *self._settings.blocked]
-        await self._engine("exec", "-i", gate, "nft", "-f", "-", given=firewall.rules(blocked))
+        await self._apply(gate, firewall.rules(blocked, grant.ends_in_s))
         if box not in states:
             await self._fetch(image)
             share = containers.share_of(self._claims, len(grant.uuids), self._gpus)
@@ -63,6 +64,9 @@ class ContainerRunner:
         if states.get(box) != "running":
             await self._change("start", box)
         return await self._start_sshd(box, gate, grant.ssh_key)
+
+    async def set_end(self, lease_id: int, left_s: int) -> None:
+        await self._apply(self._names(lease_id)[1], firewall.new_end(left_s))
 
     async def warn(self, lease_id: int, message: str) -> None:
         await self._engine("exec", self._names(lease_id)[0], "sh", "-c", _TO_EVERY_TERMINAL, "sh", message)
@@ -93,6 +97,9 @@ class ContainerRunner:
                 publish = f"0.0.0.0:{_free_port(*self._ssh.ports)}" if self._ssh.address else "127.0.0.1:"
                 await self._change(*containers.gate_arguments(self._settings, gate, publish, pulled))
             await self._change("start", gate)
+
+    async def _apply(self, gate: str, rules: str) -> None:
+        await self._engine("exec", "-i", gate, "nft", "-f", "-", given=rules)
 
     async def _is_providers_own(self, image: str) -> bool:
         """An image that was here before any buyer asked for it stays when the lease ends."""

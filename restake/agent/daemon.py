@@ -1,18 +1,18 @@
 """The agent: one machine's cards, sold on its home market and on any that it is restaked on."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import structlog
 from msgspec.structs import replace
 
-from restake.agent.access import Runner
 from restake.agent.config import AgentConfig
 from restake.agent.connection import Connection, Market, Rig
 from restake.agent.home_use import HomeWatch
 from restake.agent.inventory import Card
 from restake.agent.notebook import Notebook
 from restake.agent.pricing import Bidder
+from restake.agent.tenancy import Runner
 from restake.agent.turns import Turns
 from restake.primitives.errors import ForbiddenError, RestakeError
 from restake.wire import agent as protocol
@@ -20,6 +20,7 @@ from restake.wire import agent as protocol
 __all__ = ["Agent", "Market"]
 
 BIDDING_S = 2.0
+PAPERS_S = 3600.0
 
 _log = structlog.get_logger()
 
@@ -35,6 +36,7 @@ class Agent:
         bidder: Bidder | None = None,
         notebook: Notebook | None = None,
         restake_on: Sequence[Market] = (),
+        save_papers: Callable[[], None] | None = None,
     ) -> None:
         claims = [card.claim for card in cards]
         self._hello = protocol.Hello(
@@ -47,6 +49,7 @@ class Agent:
         self._others = [Connection(market, rig, is_home=False) for market in restake_on]
         self._doorkeepers = [connection.doorkeeper for connection in (self._home, *self._others)]
         self._bidder = bidder
+        self._save_papers = save_papers
 
     @property
     def machine_id(self) -> int | None:
@@ -57,7 +60,12 @@ class Agent:
         """Raises the home's refusal if dialling again cannot help, once the last buyer's time is up."""
         for doorkeeper in self._doorkeepers:
             doorkeeper.resume()
-        works = (self._watch.run(), self._keep_bidding(), *map(self._restake, self._others))
+        works = (
+            self._watch.run(),
+            self._keep_bidding(),
+            self._keep_papers(),
+            *map(self._restake, self._others),
+        )
         tasks = [asyncio.create_task(work) for work in works]
         try:
             await self._home.keep_dialling(self._hello)
@@ -104,3 +112,12 @@ class Agent:
             except RestakeError as error:
                 _log.warning("could not bid", cause=error.message)
             await asyncio.sleep(BIDDING_S)
+
+    async def _keep_papers(self) -> None:
+        while self._save_papers:
+            await self._home.until_welcomed()
+            try:
+                await asyncio.to_thread(self._save_papers)
+            except RestakeError as error:
+                _log.warning("could not save the papers", cause=error.message)
+            await asyncio.sleep(PAPERS_S)

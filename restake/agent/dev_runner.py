@@ -27,6 +27,9 @@ class DevRunner:
             self._stays[grant.lease_id] = _Stay(grant)
         return await asyncio.shield(self._stays[grant.lease_id].access)
 
+    async def set_end(self, lease_id: int, left_s: int) -> None:
+        """Its leases end with this process."""
+
     async def warn(self, lease_id: int, message: str) -> None:
         for session in self._stays[lease_id].terminals:
             session.stdout.write(f"\r\n{message}\r\n".encode())

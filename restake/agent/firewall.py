@@ -1,6 +1,7 @@
 """What a lease may reach: the public Internet, and neither its host nor the networks around it.
 
-The rules live in the lease's own network namespace, so the host's firewall is never touched.
+The rules live in the lease's own network namespace, so the host's firewall is never touched. They also
+hold the lease's end, which the kernel then keeps if the agent is down.
 """
 
 import json
@@ -8,6 +9,9 @@ from collections.abc import Iterable
 from ipaddress import IPv4Network, collapse_addresses
 
 from restake.agent import programs
+from restake.primitives.clock import SECONDS_PER_DAY
+
+GRACE_S = 60  # So that an agent that is running always acts first.
 
 NOT_PUBLIC = (
     *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12"),
@@ -20,9 +24,11 @@ _RULES = """
 table inet restake
 delete table inet restake
 table inet restake {{
+    set until_the_end {{ type nf_proto; flags timeout; }}
     chain outward {{
         type filter hook output priority 0; policy drop;
         oifname "lo" accept
+        meta nfproto != @until_the_end drop
         ct direction reply accept
         ip daddr {{ {blocked} }} reject
         meta nfproto ipv4 accept
@@ -31,6 +37,7 @@ table inet restake {{
     chain inward {{
         type filter hook input priority 0; policy drop;
         iifname "lo" accept
+        meta nfproto != @until_the_end drop
         ct state established,related accept
         meta nfproto ipv4 tcp dport 22 accept
     }}
@@ -38,9 +45,19 @@ table inet restake {{
 """
 
 
-def rules(also_blocked: Iterable[str]) -> str:
+def rules(also_blocked: Iterable[str], left_s: int) -> str:
     networks = collapse_addresses(IPv4Network(text, strict=False) for text in (*NOT_PUBLIC, *also_blocked))
-    return _RULES.format(blocked=", ".join(map(str, networks)))
+    return _RULES.format(blocked=", ".join(map(str, networks))) + new_end(left_s)
+
+
+def new_end(left_s: int) -> str:
+    """Packets pass only while their protocol is in the set, from which it expires."""
+    days, seconds = divmod(max(1, left_s + GRACE_S), SECONDS_PER_DAY)  # nft takes no long count of seconds.
+    timeout = f"timeout {days}d{seconds}s"
+    return (
+        "flush set inet restake until_the_end\n"
+        f"add element inet restake until_the_end {{ ipv4 {timeout}, ipv6 {timeout} }}\n"
+    )
 
 
 async def host_networks() -> list[str]:

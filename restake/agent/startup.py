@@ -6,13 +6,13 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 import gpu_challenge
 from restake.agent import home_use, programs
-from restake.agent.access import Runner
 from restake.agent.command_runner import CommandRunner
 from restake.agent.config import AgentConfig, Claims, Container
 from restake.agent.container_runner import ContainerRunner
@@ -21,7 +21,9 @@ from restake.agent.inventory import find_cards
 from restake.agent.notebook import Notebook, machine_tag, open_notebook
 from restake.agent.pricing import Bidder
 from restake.agent.setup import read_token
+from restake.agent.tenancy import Runner
 from restake.client import Client
+from restake.client._papers import keep_papers
 from restake.primitives.errors import InvalidError, RestakeError, UnavailableError
 
 _SOLD_SHARE = 0.75  # Of the host's CPUs, RAM and free disk. The rest is for its home, and for pulses.
@@ -61,7 +63,14 @@ async def run_agent(client: Client, token: str, config: AgentConfig, state: Path
             with suppress(UnavailableError):
                 if bidder:
                     bidder.prices()
-        await Agent(home.url, token, config, cards, home.runner, bidder, home.notebook, others).run()
+        papers = partial(_save_papers, client, state / f"papers-{tags[home.url]}.json")
+        await Agent(home.url, token, config, cards, home.runner, bidder, home.notebook, others, papers).run()
+
+
+def _save_papers(client: Client, path: Path) -> None:
+    """Of the home alone, since a market with a chain buys at no other."""
+    if client.market().terms.chain:
+        keep_papers(path, client.chain.papers())
 
 
 def _require_dev(url: str) -> None:

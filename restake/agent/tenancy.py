@@ -31,6 +31,9 @@ class Runner(Protocol):
     async def open(self, grant: Grant) -> wire.Access:
         """Gives the address at which the agent reaches SSH. A repeat keeps the buyer's data."""
 
+    async def set_end(self, lease_id: int, left_s: int) -> None:
+        """Have access stop by itself soon after this, if the runner can, in case the agent is down then."""
+
     async def warn(self, lease_id: int, message: str) -> None:
         """Show the message on the buyer's terminals."""
 
@@ -59,6 +62,7 @@ class Tenancy:
         self._warned_at_s = math.inf
         self._errands: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
+        self._end_moved = asyncio.Event()
         self.renew(grant)
         self.task = asyncio.create_task(self._stay())
 
@@ -66,12 +70,17 @@ class Tenancy:
     def left_s(self) -> float:
         return self._ends_at - time.monotonic()
 
+    @property
+    def grant_now(self) -> Grant:
+        return replace(self.grant, ends_in_s=round(self.left_s))
+
     def renew(self, grant: Grant) -> None:
         self.grant = grant
         self._ends_at = time.monotonic() + grant.ends_in_s
         if grant.ends_in_s > grant.warning_s:
             self._warned_at_s = math.inf
         self._changed.set()
+        self._end_moved.set()
 
     def end(self) -> None:
         self.renew(replace(self.grant, ends_in_s=0))
@@ -99,6 +108,7 @@ class Tenancy:
     async def _until_the_end(self) -> BaseException | None:
         keeping = asyncio.create_task(self._keep_open())
         keeping.add_done_callback(lambda _: self._changed.set())
+        self.while_open(self._pass_on_the_end())
         try:
             while self.left_s > 0 and not keeping.done():
                 self._changed.clear()
@@ -135,6 +145,18 @@ class Tenancy:
         except Exception as error:
             _log.warning("the buyer could not be warned", lease=lease_id, cause=repr(error))
 
+    async def _pass_on_the_end(self) -> None:
+        """Until it succeeds, or a buyer who has paid for more time would be shut out."""
+        while await self._end_moved.wait():
+            self._end_moved.clear()
+            try:
+                if self.door and self.left_s > 0:
+                    await self._runner.set_end(self.grant.lease_id, math.ceil(self.left_s))
+            except Exception as error:
+                _log.warning("the lease's end could not be set", lease=self.grant.lease_id, cause=repr(error))
+                await asyncio.sleep(RETRY_S)
+                self._end_moved.set()
+
     async def _keep_open(self) -> None:
         while True:
             door = await self._open()
@@ -146,6 +168,7 @@ class Tenancy:
             shown = replace(door, host=self._address or door.host, relayed=self._address is None)
             self._say(AccessOpened(self.grant.lease_id, shown))
             self._changed.set()
+            self._end_moved.set()  # It may have, while the runner was opening.
             await asyncio.sleep(WATCH_S)
             while await _has_ssh_banner(door):
                 await asyncio.sleep(WATCH_S)
@@ -154,11 +177,11 @@ class Tenancy:
         """Giving up erases the buyer's data, so a lease that may have some gets many tries."""
         for _ in range(_REOPENINGS if self._has_opened else 0):
             try:
-                return await self._runner.open(self.grant)
+                return await self._runner.open(self.grant_now)
             except Exception as error:
                 _log.warning("access could not be restored", lease=self.grant.lease_id, cause=repr(error))
                 await asyncio.sleep(RETRY_S)
-        return await self._runner.open(self.grant)
+        return await self._runner.open(self.grant_now)
 
     async def _tear_down(self) -> None:
         while True:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ from types import SimpleNamespace
 from msgspec.structs import replace
 
 from restake import wire
+from restake.agent import firewall
 from restake.agent.config import Container, Ssh
 from restake.agent.container_runner import ContainerRunner
 from restake.client._ssh import make_key, write_login
@@ -60,7 +62,10 @@ async def story(folder, outside):
     def run(access, line):
         return subprocess.run([*ssh(access), line], capture_output=True, text=True).stdout.splitlines()
 
-    first, second = (Grant(i + 1, [f"GPU-{i}"], key.read_text().strip(), None, 60) for i in (0, 1))
+    def banner():
+        return sh(f"{outside} busybox nc -w 2 203.0.113.1 {access.port} </dev/null | head -c 4")
+
+    first, second = (Grant(i + 1, [f"GPU-{i}"], key.read_text().strip(), None, 3600) for i in (0, 1))
     access = await runner().open(first)
     neighbour = await runner().open(second)
     places["a neighbour"] = (
@@ -73,13 +78,20 @@ async def story(folder, outside):
     seen["reached"] = run(access, probe(places))
     seen |= {name: run(access, f"({line}) 2>/dev/null") for name, line in FACTS.items()}
     seen["mounts"] = json.loads(sh("podman inspect restake-test-1"))[0]["Mounts"]
-    seen["from outside"] = sh(f"{outside} busybox nc -w 2 203.0.113.1 {access.port} </dev/null | head -c 4")
+    seen["from outside"] = banner()
 
     run(access, "echo kept > /root/work")
     seen["same after a restart"] = await runner().open(first) == access
     sh("podman kill restake-test-1-gate")
     seen["same after a crash"] = await runner().open(first) == access
     seen["after a crash"] = run(access, f"cat /root/work; {probe(places)}")
+
+    await runner().set_end(1, 1 - firewall.GRACE_S)
+    time.sleep(1)
+    way_out = probe({"the Internet": places["the Internet"]})
+    seen["with its time up"] = [banner(), sh(f'podman exec restake-test-1 sh -c "{way_out}"').splitlines()]
+    await runner().set_end(1, 366 * 86400)
+    seen["extended for a year"] = run(access, f"cat /root/work; {way_out}")
 
     pipe = subprocess.PIPE
     with subprocess.Popen(

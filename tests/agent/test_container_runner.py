@@ -57,6 +57,8 @@ def test_a_lease_under_real_podman(tmp_path):
         "same after a restart": True,
         "same after a crash": True,
         "after a crash": ["kept", "the Internet"],
+        "with its time up": ["", []],
+        "extended for a year": ["kept", "the Internet"],
         "terminal": ["It's ending; $(id)", 255],
         "neighbour": ["nothing"],
         "next buyer": [["nothing"], False],
@@ -184,7 +186,7 @@ def test_a_name_that_podman_would_read_as_a_file_goes_to_the_registry():
 
 
 def test_the_rules_name_every_address_that_is_not_the_internets():
-    listed = firewall.rules([]).partition("ip daddr {")[2].partition("}")[0]
+    listed = firewall.rules([], 60).partition("ip daddr {")[2].partition("}")[0]
     blocked = [ip_network(text.strip()) for text in listed.split(",")]
 
     def is_blocked(address):

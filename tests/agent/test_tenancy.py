@@ -20,7 +20,8 @@ class Desk:
     """The runner, an SSH banner, and the market's ear."""
 
     def __init__(self):
-        self.calls, self.reports, self.faults = [], [], {"open": [], "close": []}
+        self.calls, self.reports, self.faults = [], [], {"open": [], "close": [], "end": []}
+        self.ends = []
         self.banner, self.may_open, self.may_close = b"SSH-2.0", asyncio.Event(), asyncio.Event()
         self.may_open.set()
         self.may_close.set()
@@ -28,6 +29,11 @@ class Desk:
     async def open(self, grant):
         await self._note("open", self.may_open)
         return wire.Access("127.0.0.1", self.port, "root", "ssh-ed25519 AAAA")
+
+    async def set_end(self, lease_id, left_s):
+        if self.faults["end"]:
+            raise self.faults["end"].pop()
+        self.ends.append(round(left_s / HOUR))
 
     async def warn(self, lease_id, message):
         self.calls.append(message)
@@ -89,6 +95,20 @@ async def test_access_ends_on_time_with_no_word_from_the_market():
         await d.keeper.until_empty()
         assert time.monotonic() - began >= 0.2
         assert (d.calls, d.keeper.leased()) == (["open", "close"], set())
+
+
+async def test_the_runner_hears_of_every_extension_in_the_end():
+    async with desk() as d:
+        d.may_open.clear()
+        d.grant(HOUR)
+        await d.until(lambda: d.calls)
+        d.grant(2 * HOUR)
+        d.may_open.set()
+        await d.until(lambda: d.ends)
+        d.faults["end"] = [OSError("the engine is restarting")] * 3
+        d.grant(5 * HOUR)
+        await d.until(lambda: len(d.ends) > 1)
+        assert (d.ends, d.calls) == ([2, 5], ["open"])
 
 
 async def test_the_buyer_is_warned_once_at_each_mark_and_again_after_an_extension():

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from restake import wire
+from restake.client._papers import read_papers
 from restake.contract import Call, Node, NodeError, RefusedError
 from restake.primitives.errors import InvalidError, UnavailableError
 from restake.wire import Amount
@@ -34,7 +35,7 @@ def test_a_market_cannot_overwrite_papers_that_are_worth_money(tmp_path, monkeyp
     kept = save(replace(EMPTY, vouchers=[voucher(1, 10), voucher(2, 60)]))
     assert (kept.vouchers, kept.reward) == ([voucher(1, 50), voucher(2, 60)], reward)
     save(moved := replace(EMPTY, chain=replace(EMPTY.chain, chain_id=1)))
-    assert sorted((papers.read(path) for path in tmp_path.iterdir()), key=lambda p: p.chain.chain_id) == [
+    assert sorted((read_papers(path) for path in tmp_path.iterdir()), key=lambda p: p.chain.chain_id) == [
         moved,
         kept,
     ]
@@ -44,11 +45,11 @@ def test_papers_are_read_as_windows_saves_them_and_others_are_refused(tmp_path):
     path, text = tmp_path / "papers.json", wire.encode(EMPTY).decode()
     for encoding in ("utf-8-sig", "utf-16"):
         path.write_text(text + "\r\n", encoding)
-        assert papers.read(path) == EMPTY
+        assert read_papers(path) == EMPTY
     for damaged in (text[:-9], text.replace('"version":1', '"version":2'), ""):
         path.write_text(damaged)
         with pytest.raises(InvalidError, match="does not hold an account's papers"):
-            papers.read(path)
+            read_papers(path)
 
 
 def test_a_nodes_errors_are_told_apart_and_never_quote_its_key():

@@ -29,7 +29,7 @@ def balance(file: Papers = None, contract: Contract = None) -> object:
 
 @command(chain_app)
 def save() -> object:
-    """Save your vouchers and reward proof, in case the market goes. A provider should run this hourly."""
+    """Save your vouchers and reward proof, in case the market goes."""
     client = connect()
     saved = papers.save(client)
     return {"saved": str(papers.path_for(client.url)), "vouchers": len(saved.vouchers)}

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 To = Annotated[str | None, typer.Option(help="A 0x, f1, f3 or multisig address. By default, your wallet.")]
-Papers = Annotated[Path | None, typer.Option("--papers", help="A file that `restake chain save` wrote.")]
+Papers = Annotated[
+    Path | None, typer.Option("--papers", help="A file that `restake chain save` or an agent wrote.")
+]
 Contract = Annotated[
     str | None, typer.Option(help="The contract's address, if you have no papers. Set RESTAKE_RPC_URL too.")
 ]
