@@ -11,7 +11,7 @@ from restake.contract import NOBODY, Call, Node, calls, tokens
 from restake.primitives.addresses import checked_address
 from restake.primitives.config_files import convert, read_text, write_private
 from restake.primitives.errors import ConflictError, InvalidError
-from restake_api.cli.profile import read_key
+from restake_api.keys import read_key
 from restake_api.runtime import open_contract, open_database
 from restake_api.settings import DEFAULT_FILE, Chain, Settings, load_settings
 

@@ -12,7 +12,7 @@ import structlog
 from structlog.typing import EventDict, Processor
 
 from restake.primitives.errors import InvalidError
-from restake_api.cli.output import printable
+from restake_api.text import printable
 
 _LEVELS = ("debug", "info", "warning", "error")
 _HIDDEN = "[hidden]"

@@ -22,7 +22,7 @@ from restake.ownership.filecoin import Lotus
 from restake.ownership.nodes import Nodes
 from restake.primitives.clock import Clock, system_clock
 from restake.primitives.errors import InvalidError, UnavailableError
-from restake_api.cli.profile import read_key
+from restake_api.keys import read_key
 from restake_api.local_miners import LocalMiners
 from restake_api.processes import ProcessPool
 from restake_api.recursion import bound_recursion

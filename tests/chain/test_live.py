@@ -13,7 +13,8 @@ from restake import wire
 from restake.client import Client, ForbiddenError, RestakeError, UnauthenticatedError
 from restake.ownership.filecoin import Key
 from restake.primitives.config_files import write_private
-from restake_api.cli import app, profile
+from restake_api.cli import app
+from restake_api.keys import read_key
 from restake_api.local_chain import LocalChain, serve_rpc
 from restake_api.settings import load_settings
 from tests.contract.nodes import DELAY, wallet
@@ -83,7 +84,7 @@ def test_a_buyer_and_a_provider_get_everything_out_with_the_server_gone(restake,
             refuses_to_build_on_a_forgery(renter, first, monkeypatch)
             first = finish(renter, first)
             eventually(lambda: seller.account.get().available > COIN)
-            users.user(wallet=profile.read_key(tmp_path / "operator.key")).admin.close_epoch()
+            users.user(wallet=read_key(tmp_path / "operator.key")).admin.close_epoch()
             eventually(lambda: renter.chain.papers().reward)
             elsewhere = wallet("elsewhere").address
             assert restake("provider", f"withdraw 1 --to {elsewhere}")["amount"] == str(COIN)

@@ -27,6 +27,7 @@ from restake_api.cli import (
 )
 from restake_api.cli.game import game
 from restake_api.cli.simulate import simulate
+from restake_api.text import printable
 
 __all__ = ["main"]
 
@@ -60,8 +61,6 @@ def main() -> None:
     try:
         app(prog_name="restake")
     except RestakeError as error:
-        from restake_api.cli.output import printable
-
         if "--json" in sys.argv:
             print(json.dumps({"error": {"code": error.code, "message": error.message}}))
         print(f"Error: {printable(error.message)}", file=sys.stderr)

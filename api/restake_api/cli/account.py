@@ -13,6 +13,7 @@ from restake.primitives.errors import InvalidError, UnauthenticatedError
 from restake_api.cli.commands import ROWS, Json, Limit, command, group, seconds
 from restake_api.cli.profile import connect, market_url, open_wallet, save_profile
 from restake_api.cli.ssh_settings import renew_token
+from restake_api.text import printable
 
 if TYPE_CHECKING:
     from restake.client import Client
@@ -94,7 +95,6 @@ def events(
     """Print what has happened to your account, one event a line."""
     from restake import wire
     from restake.primitives.clock import format_time
-    from restake_api.cli.output import printable
 
     log = connect().events
     for event in log.follow(after=after) if follow else log.list(after=after):

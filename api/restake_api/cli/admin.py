@@ -10,7 +10,7 @@ import typer
 
 from restake.primitives.errors import RestakeError
 from restake_api.cli.commands import Config, Money, command, group
-from restake_api.cli.profile import read_key
+from restake_api.keys import read_key
 
 if TYPE_CHECKING:
     from restake.client import Client

@@ -10,6 +10,7 @@ import typer
 from restake.primitives.errors import ForbiddenError, InvalidError
 from restake_api.cli.commands import Json, command, group
 from restake_api.cli.profile import connect, home, market_url, token_for
+from restake_api.text import printable
 
 app = typer.Typer()
 
@@ -42,7 +43,6 @@ def agent(
     from restake.agent.setup import REFUSED_STATUS, read_token
     from restake.agent.startup import run_agent
     from restake.client import Client
-    from restake_api.cli.output import printable
     from restake_api.logs import start_logging
 
     start_logging(as_json=as_json)

@@ -8,6 +8,7 @@ import typer
 from restake.primitives.errors import InvalidError
 from restake_api.cli.commands import Json, group
 from restake_api.cli.filecoin import parse_message
+from restake_api.text import printable
 
 app = typer.Typer()
 akash_app = group(app, "akash", "Sign as an Akash provider, offline.")
@@ -24,7 +25,6 @@ def sign(
     """Print an ADR-036 signature, as one line of JSON."""
     from restake.ownership import akash
     from restake.primitives.config_files import read_text
-    from restake_api.cli.output import printable
 
     text, message = read_text(key_file).strip().lower().removeprefix("0x"), parse_message(message_hex)
     try:

@@ -9,6 +9,7 @@ from restake.primitives.errors import ConflictError, InvalidError
 from restake_api.cli import papers
 from restake_api.cli.commands import Money, command
 from restake_api.cli.profile import connect
+from restake_api.text import printable
 
 if TYPE_CHECKING:
     from restake.ownership.filecoin import Address
@@ -101,7 +102,6 @@ def leave(
 
     The request ends the leases that you bought, and stops your sales. Vouchers and rewards are collected.
     """
-    from restake_api.cli.output import printable
 
     if (finish and cancel) or (to and not finish):
         raise InvalidError("bad_choice", "Give --finish, with or without --to, or --cancel, or neither.")

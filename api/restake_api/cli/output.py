@@ -7,6 +7,7 @@ import msgspec
 
 from restake import wire
 from restake.primitives.clock import format_time
+from restake_api.text import printable
 
 # The fields that a list of each message shows. Others show all of theirs.
 _COLUMNS: dict[type, str] = {
@@ -36,11 +37,6 @@ def show(value: object, *, as_json: bool) -> None:
         print(msgspec.json.format(wire.encode(value).decode()))
     else:
         print("\n".join(_lines(value, None)))
-
-
-def printable(text: str) -> str:
-    """Other people's text must not steer the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def duration(seconds: int) -> str:

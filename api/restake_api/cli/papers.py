@@ -8,6 +8,7 @@ import typer
 
 from restake.primitives.errors import InvalidError, RestakeError
 from restake_api.cli import profile
+from restake_api.text import printable
 
 if TYPE_CHECKING:
     from restake import wire
@@ -47,7 +48,6 @@ def open_account(
 
 def _newest() -> "wire.Papers":
     from restake.client._papers import read_papers
-    from restake_api.cli.output import printable
 
     path = path_for(profile.market_url())
     try:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from restake.primitives.errors import InvalidError, UnauthenticatedError
+from restake_api.keys import ask_password, read_key, unlock
 
 if TYPE_CHECKING:
     from eth_account.signers.local import LocalAccount
@@ -83,43 +84,9 @@ def open_wallet(key_file: Path | None = None) -> "LocalAccount":
             raise InvalidError(
                 "wallet_exists", f"{path} holds a wallet already. Move it away, or set RESTAKE_HOME."
             )
-        return _unlock(read_text(path), path)
+        return unlock(read_text(path), path)
     wallet: LocalAccount = Account.create() if key_file is None else read_key(key_file)
-    password = _password("Choose a password for the wallet", confirm=True)
+    password = ask_password("Choose a password for the wallet", confirm=True)
     write_private(path, json.dumps(Account.encrypt(wallet.key, password)))
     typer.echo(f"Saved the wallet in {path}. Back it up: it is the only way to your funds.", err=True)
     return wallet
-
-
-def read_key(path: Path) -> "LocalAccount":
-    """A private key in hex, or an encrypted keystore."""
-    from eth_account import Account
-
-    from restake.primitives.config_files import read_text
-
-    text = read_text(path).strip()
-    if text.startswith("{"):
-        return _unlock(text, path)
-    try:
-        wallet: LocalAccount = Account.from_key(text)
-    except Exception:  # The library's errors are of many kinds, and may quote the key.
-        raise InvalidError("bad_key", f"{path} holds neither a private key in hex nor a keystore.") from None
-    return wallet
-
-
-def _unlock(keystore: str, path: Path) -> "LocalAccount":
-    from eth_account import Account
-
-    try:
-        wallet: LocalAccount = Account.from_key(
-            Account.decrypt(keystore, _password(f"Password for {path.name}"))
-        )
-    except (ValueError, KeyError, TypeError, NotImplementedError) as error:
-        fault = "The password is wrong for" if "MAC mismatch" in str(error) else "Cannot read the keystore"
-        raise InvalidError("bad_keystore", f"{fault} {path}.") from None
-    return wallet
-
-
-def _password(prompt: str, *, confirm: bool = False) -> str:
-    given = os.environ.get("RESTAKE_PASSWORD")
-    return given or str(typer.prompt(prompt, hide_input=True, confirmation_prompt=confirm, err=True))

@@ -21,6 +21,7 @@ from restake_api.cli.commands import (
 )
 from restake_api.cli.profile import connect
 from restake_api.cli.ssh_settings import choose_key, how_to_use, login_for
+from restake_api.text import printable
 
 if TYPE_CHECKING:
     from restake import wire
@@ -136,6 +137,5 @@ class _Guide:
 
 
 def _say(line: str) -> None:
-    from restake_api.cli.output import printable
 
     typer.echo(printable(line), err=True)

@@ -15,9 +15,9 @@ from restake.client import Client, ConflictError, ForbiddenError, InvalidError, 
 from restake.ownership.resources import FILECOIN, INDEPENDENT
 from restake.primitives.config_files import read_toml
 from restake_api.cli.account import sign_in
-from restake_api.cli.output import printable
 from restake_api.cli.profile import connect, market_url
 from restake_api.onboarding import cards
+from restake_api.text import printable
 
 _CHECK_S = 300
 

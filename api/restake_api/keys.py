@@ -1,0 +1,46 @@
+"""Reading a wallet's private key from a file, and asking for its password."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from restake.primitives.errors import InvalidError
+
+if TYPE_CHECKING:
+    from eth_account.signers.local import LocalAccount
+
+
+def read_key(path: Path) -> "LocalAccount":
+    """A private key in hex, or an encrypted keystore."""
+    from eth_account import Account
+
+    from restake.primitives.config_files import read_text
+
+    text = read_text(path).strip()
+    if text.startswith("{"):
+        return unlock(text, path)
+    try:
+        wallet: LocalAccount = Account.from_key(text)
+    except Exception:  # The library's errors are of many kinds, and may quote the key.
+        raise InvalidError("bad_key", f"{path} holds neither a private key in hex nor a keystore.") from None
+    return wallet
+
+
+def unlock(keystore: str, path: Path) -> "LocalAccount":
+    from eth_account import Account
+
+    try:
+        wallet: LocalAccount = Account.from_key(
+            Account.decrypt(keystore, ask_password(f"Password for {path.name}"))
+        )
+    except (ValueError, KeyError, TypeError, NotImplementedError) as error:
+        fault = "The password is wrong for" if "MAC mismatch" in str(error) else "Cannot read the keystore"
+        raise InvalidError("bad_keystore", f"{fault} {path}.") from None
+    return wallet
+
+
+def ask_password(prompt: str, *, confirm: bool = False) -> str:
+    given = os.environ.get("RESTAKE_PASSWORD")
+    return given or str(typer.prompt(prompt, hide_input=True, confirmation_prompt=confirm, err=True))
