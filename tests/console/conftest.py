@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser")
 FLAGS = [
     # It can find no host but loopback, which also goes by a name that does not look local.
     "--host-resolver-rules=MAP market.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -18,7 +19,7 @@ _running = ExitStack()
 @cache
 def _tab():
     playwright = pytest.importorskip("playwright.sync_api")
-    if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
+    if (chromium := next(filter(None, map(shutil.which, BROWSERS)), None)) is None:
         pytest.skip("Chromium is not on PATH")
     from tests.console.visitor import Visitor
 
