@@ -8,6 +8,7 @@ import pytest
 from eth_account import Account
 
 from restake import accounts, fleet, leases, ledger, market, rewards, trading, wire
+from restake.client import Client
 from restake.fleet.proofs import Evidence
 from tests.console.scene import MARKUP, key_for, served_scene
 from tests.world import HOUR, SSH_KEY
@@ -41,6 +42,20 @@ def test_offers_are_filtered_and_tell_proofs_from_estimates_and_claims(scene, vi
     expect(page.locator('[data-title="Per GPU-hour"]')).to_have_text(["2.45 TOK"])
     visitor.open("offers?q=<b>prise</b>", "Offers")
     visitor.is_told("Cannot read '<b>prise</b>'")
+
+
+def test_a_phone_shows_offers_first_and_the_filters_when_asked(scene, visitor):
+    page, price = visitor.page, visitor.page.get_by_label("Highest price")
+    page.set_viewport_size({"width": 340, "height": 500})
+    visitor.arrive(scene.url, "offers", "Offers")
+    expect(visitor.row("RTX-4090")).to_be_in_viewport()
+    expect(price).to_be_hidden()
+    page.get_by_text("Filter and sort").click()
+    price.fill("1")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/#/offers?price=1")
+    page.reload()
+    expect(price).to_be_visible()
 
 
 def test_every_page_fits_a_phone_and_shows_peoples_text_as_text(scene, world, visitor):
@@ -98,6 +113,7 @@ def test_amounts_are_read_and_shown_to_the_last_digit(scene, world, visitor):
         visitor.page.keyboard.press("Enter")
         visitor.is_told(re.compile(f"(?=.*{typed}).*{fault}"))
     visitor.page.keyboard.press("Escape")
+    expect(visitor.page.locator("dialog")).to_have_count(0)
     visitor.do("Stake", {"Amount": " 9007199254740993.00010 tok"})
     visitor.do("Unstake", {"Amount": ".5"})
     visitor.do("Withdraw", {"Amount": "2."})
@@ -208,6 +224,8 @@ def test_a_provider_sells_bids_and_keeps_time_free(scene, world, visitor):
         visitor.do(change)
     [offer] = world.read(market.list_own_offers, rig.provider, None, 9).items
     assert (offer.price, offer.notice_s, offer.state) == (2100, 600, "withdrawn")
+    visitor.follow(f"Offer {offer.id}")
+    expect(visitor.page.locator(".notice.doubt")).to_have_text("This offer is withdrawn.")
 
 
 def test_a_machine_shows_its_proofs_against_their_bounds_and_its_calendar(scene, world, visitor):
@@ -307,6 +325,20 @@ def test_the_operator_audits_pauses_and_keeps_the_books(scene, world, visitor):
     visitor.press("Run the audit")
     expect(page.get_by_text("The audit passed")).to_be_visible()
     expect(visitor.row("", visitor.part("Audit"))).to_have_count(len(world.read(trading.audit).findings))
+
+
+def test_a_pasted_token_may_do_what_the_market_lets_it(scene, world, visitor):
+    """`restake demo --keep` prints sign-ins' tokens, which can do more than API keys."""
+    with Client(scene.url) as client:
+        token = client.sign_in(scene.operator).token
+    for secret, sections in ((token, 1), (key_for(world, scene.operator.address), 0)):
+        visitor.sign_in(scene.url, key=secret)
+        expect(visitor.part("API keys")).to_have_count(sections)
+        visitor.open("operator", "Operator")
+        expect(visitor.part("Books")).to_have_count(sections)
+        visitor.open("account", "Account")
+        visitor.do("Sign out")
+        assert httpx.get(f"{scene.url}/v1/account", headers={"Authorization": f"Bearer {secret}"}).is_success
 
 
 def test_a_wallet_makes_and_revokes_a_key_and_signs_out(scene, visitor):

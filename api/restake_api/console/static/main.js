@@ -50,7 +50,7 @@ function showFrame(path) {
     ? shortAddress(session.account)
     : "Sign in";
   const banners = [
-    market.terms?.dev && "Development market: its money comes from a faucet, and CPUs may pass for GPUs.",
+    market.terms?.dev && "Development market: its money is play money, and CPUs may pass for GPUs.",
     market.paused_reason && `New leases are paused: ${market.paused_reason}`,
   ];
   document.querySelector("#banners").replaceChildren(...banners.filter(Boolean).map((text) => h("p", text)));

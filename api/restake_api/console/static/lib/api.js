@@ -11,7 +11,10 @@ const TIMEOUT_MS = 60_000;
 /** What GET /market last gave. */
 export const market = {};
 
-/** { account, token, wallet }, where `wallet` is absent for an API key. It lasts as long as this tab. */
+/**
+ * { account, token, isSignIn, wallet }, for as long as this tab lasts. A sign-in's token, unlike an API key,
+ * manages keys and may act as the operator. `wallet` names the wallet that made it here, if one did.
+ */
 export let session = JSON.parse(sessionStorage.getItem(STORED)) ?? {};
 
 export function setSession(fresh) {

@@ -23,6 +23,8 @@ export function decimal(amount, { decimals } = market.terms.asset) {
 
 export const money = (amount, asset = market.terms.asset) => `${decimal(amount, asset)} ${asset.symbol}`;
 
+export const moneyIfAny = (amount) => BigInt(amount ?? 0) > 0n && money(amount);
+
 /** A typed decimal as the string of smallest units that the API takes. */
 export function parseAmount(text, { symbol, decimals } = market.terms.asset) {
   const match = text.trim().match(new RegExp(`^(\\d*)(?:\\.(\\d*))?\\s*(?:${symbol})?$`, "i"));
@@ -71,6 +73,12 @@ export function when(at) {
 export const shortAddress = (address) => `${address.slice(0, 6)}…${address.slice(-4)}`;
 
 export const words = (name) => name?.replaceAll("_", " ");
+
+export const namesIn = (text) =>
+  text
+    .split(",")
+    .map((name) => name.trim())
+    .filter(Boolean);
 
 export const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 

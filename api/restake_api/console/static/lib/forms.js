@@ -1,5 +1,6 @@
 // Forms and dialogs. A refusal is shown beside the button, and what was typed stays.
 
+import { market } from "./api.js";
 import { h } from "./dom.js";
 import { refresh } from "./live.js";
 import { button, row } from "./widgets.js";
@@ -22,6 +23,12 @@ export const number = (label, name, attributes) => input(label, name, { type: "n
 
 export const hours = (label, name, attributes) =>
   number(label, name, { min: 0.001, step: "any", required: true, ...attributes });
+
+export const priceField = (label, attributes) =>
+  input(`${label}, in ${market.terms.asset.symbol} per GPU-hour`, "price", { required: true, ...attributes });
+
+export const amountField = (attributes) =>
+  input(`Amount, in ${market.terms.asset.symbol}`, "amount", { required: true, ...attributes });
 
 export const textarea = (label, name, { hint, value, ...attributes } = {}) =>
   labelled(label, h("textarea", { name, rows: 3, ...VERBATIM, ...attributes }, value), hint);

@@ -39,5 +39,5 @@ export async function signIn(wallet) {
     address,
   );
   const { account, token } = await post("sessions", { nonce, signature });
-  setSession({ account, token, wallet: wallet.name });
+  setSession({ account, token, isSignIn: true, wallet: wallet.name });
 }

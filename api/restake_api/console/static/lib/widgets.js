@@ -23,6 +23,8 @@ export const link = (path, ...content) => h("a", { href: `#/${path}` }, content)
 
 export const button = (label, onclick, kind) => h("button", { type: "button", class: kind, onclick }, label);
 
+export const joined = (items, separator) => items.map((item, i) => [i > 0 && separator, item]);
+
 export const row = (...items) => h("div", { class: "row" }, items);
 
 export const muted = (...content) => h("span", { class: "muted" }, content);

@@ -1,11 +1,10 @@
 import { call, get, market, post, session, setSession } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { capitalised, duration, money, parseAmount, when, words } from "../lib/format.js";
-import { action } from "../lib/forms.js";
+import { capitalised, duration, money, moneyIfAny, parseAmount, when, words } from "../lib/format.js";
+import { action, amountField } from "../lib/forms.js";
 import { live, liveTable } from "../lib/live.js";
 import { address, aside, code, figures, heading, notice, row, section } from "../lib/widgets.js";
 import { keys } from "../parts/keys.js";
-import { amountField } from "../parts/renting.js";
 
 const signOut = () =>
   action("Sign out", {
@@ -30,7 +29,7 @@ function funding() {
   const { chain, dev } = market.terms;
   if (chain)
     return notice([
-      "The contract holds the money. Deposit, stake and withdraw with the ",
+      "The contract holds the money. Deposit, stake, claim and withdraw with the ",
       code("restake"),
       " command.",
     ]);
@@ -50,15 +49,16 @@ function funding() {
 }
 
 function balances(account) {
-  const ifAny = (amount) => BigInt(amount) > 0n && money(amount);
   return [
     account.suspended_reason && notice(`This account is suspended: ${account.suspended_reason}`, "bad"),
     figures({
       Available: money(account.available),
       "In escrow": money(account.escrow),
       Staked: money(account.stake),
-      "Stake on its way back": ifAny(account.exiting),
-      "Being withdrawn": ifAny(account.withdrawing),
+      "Stake on its way back": moneyIfAny(account.exiting),
+      "Being withdrawn": moneyIfAny(account.withdrawing),
+      "Earned, awaiting the chain": moneyIfAny(account.earning),
+      "Rewards to claim": moneyIfAny(account.rewards),
     }),
   ];
 }
@@ -83,7 +83,7 @@ const JOURNAL = {
 export default async function () {
   const [funds, apiKeys, journal] = await Promise.all([
     live(() => get("account"), balances),
-    session.wallet && keys(),
+    session.isSignIn && keys(),
     liveTable("account/journal", {}, JOURNAL, "No money has moved yet."),
   ]);
   return [

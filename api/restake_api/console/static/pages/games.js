@@ -1,5 +1,6 @@
 import { send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { namesIn } from "../lib/format.js";
 import { checkbox, fields, form, input, textarea } from "../lib/forms.js";
 import { button, card, code, heading, muted, notice, row } from "../lib/widgets.js";
 import { explained } from "../parts/game-result.js";
@@ -16,12 +17,6 @@ const EXAMPLES = {
   },
 };
 const JSON_EXAMPLE = '{"weights": {"A": 4, "B": 3, "C": 2, "D": 1}, "quota": 6}';
-
-const namesIn = (text) =>
-  text
-    .split(",")
-    .map((name) => name.trim())
-    .filter(Boolean);
 
 /** Every group of players, smallest first. */
 function groupsOf(players) {

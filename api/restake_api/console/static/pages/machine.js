@@ -44,7 +44,7 @@ export default function ({ id }) {
       section("Calendar", calendar(machine, running)),
       section(
         "Proofs",
-        muted("The fill times arithmetic, and the sweep times memory. The mark on each bar is its bound."),
+        muted("Fill tests arithmetic, and sweep tests memory. The mark on each bar is the time allowed."),
         table(proofs.items, proofColumns(machine.devices), "None yet."),
         more(proofs),
       ),

@@ -1,17 +1,14 @@
 import { market, post } from "../lib/api.js";
 import { go, h } from "../lib/dom.js";
-import { parseAmount, secondsIn } from "../lib/format.js";
-import { checkbox, fields, form, hours, input, number } from "../lib/forms.js";
+import { namesIn, parseAmount, secondsIn } from "../lib/format.js";
+import { checkbox, fields, form, hours, input, number, priceField } from "../lib/forms.js";
 import { card, heading } from "../lib/widgets.js";
 import { authorised, signingNotice } from "../parts/authorisation.js";
-import { accessFields, priceField, showCost, withAccess } from "../parts/renting.js";
+import { accessFields, showCost, withAccess } from "../parts/renting.js";
 
 async function place(values) {
   const need = {
-    gpu_classes: values.classes
-      .split(",")
-      .map((name) => name.trim())
-      .filter(Boolean),
+    gpu_classes: namesIn(values.classes),
     gpus: Number(values.gpus),
     duration_s: secondsIn(values.hours),
     max_price: parseAmount(values.price),
@@ -42,7 +39,7 @@ export default async function () {
     fields(
       number("GPUs", "gpus", { value: 1, min: 1, required: true }),
       hours("Hours", "hours", { value: 1 }),
-      hours("Keep open, in hours", "lifetime", { value: 1 }),
+      hours("Hours to wait", "lifetime", { value: 1 }),
       input("Claimed region", "region", { placeholder: "any" }),
     ),
     checkbox("Allow GPUs that may be taken back, with notice", "interruptible"),

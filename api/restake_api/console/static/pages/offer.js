@@ -1,13 +1,21 @@
 import { get, post, session } from "../lib/api.js";
 import { go } from "../lib/dom.js";
-import { duration, money, secondsIn, when, words } from "../lib/format.js";
+import { duration, money, secondsIn, when } from "../lib/format.js";
 import { fields, form, hours, number } from "../lib/forms.js";
 import { card, columns, facts, heading, notice, provider, section } from "../lib/widgets.js";
 import { authorised, signingNotice } from "../parts/authorisation.js";
 import { recordFacts } from "../parts/record.js";
 import { accessFields, showCost, withAccess } from "../parts/renting.js";
 import { waysToSignIn } from "../parts/sign-in.js";
-import { badgeMeanings, claims, gpuClass, guarantee, price, proofBadge } from "../parts/supply.js";
+import {
+  badgeMeanings,
+  claims,
+  gpuClass,
+  guarantee,
+  price,
+  proofBadge,
+  whyOffSale,
+} from "../parts/supply.js";
 
 function rentForm(offer) {
   async function rent(values) {
@@ -31,8 +39,10 @@ function rentForm(offer) {
 }
 
 async function wayToRent(offer) {
-  if (offer.state !== "open")
-    return notice(`This offer is ${offer.state} (${words(offer.reason)}).`, "doubt");
+  if (offer.state !== "open") {
+    const why = whyOffSale(offer);
+    return notice(`This offer is ${offer.state}${why ? `: ${why}` : ""}.`, "doubt");
+  }
   if (offer.free_gpus < offer.min_gpus) return notice("Its GPUs are not free now.", "doubt");
   return session.account
     ? card("Rent it", await rentForm(offer))

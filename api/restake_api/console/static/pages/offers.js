@@ -54,6 +54,12 @@ function offersFor(filters) {
   return liveTable("offers", { q, sort: filters.sort }, COLUMNS, ifEmpty);
 }
 
+/** There, the fields would fill the first screen. */
+function foldedOnAPhone(searchForm, isInUse) {
+  const open = isInUse || matchMedia("(min-width: 40rem)").matches;
+  return h("details", { class: "search", open }, h("summary", "Filter and sort"), searchForm);
+}
+
 export default async function ({ query }) {
   const given = Object.fromEntries(query);
   const classes = [["", "Any"], ...market.gpu_classes.map(({ name }) => [name, name])];
@@ -83,7 +89,7 @@ export default async function ({ query }) {
       "Offers",
       "GPUs that you can rent now. You pay by the second, and only for time that a proof covers.",
     ),
-    searchForm,
+    foldedOnAPhone(searchForm, query.size > 0),
     results,
     badgeMeanings(),
   ];

@@ -1,7 +1,7 @@
 import { call, get, loadMarket, market, post, send, session } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { capitalised, decimal, duration, money, now, parseAmount, percent, when } from "../lib/format.js";
-import { action, form, input } from "../lib/forms.js";
+import { action, amountField, form, input } from "../lib/forms.js";
 import { live } from "../lib/live.js";
 import {
   badge,
@@ -17,7 +17,6 @@ import {
   section,
   table,
 } from "../lib/widgets.js";
-import { amountField } from "../parts/renting.js";
 
 async function loadHealth() {
   const fault = await send("GET", "ready")
@@ -137,7 +136,7 @@ function audit() {
 }
 
 export default async function () {
-  const isOperator = Boolean(session.wallet) && session.account === market.terms.operator;
+  const isOperator = session.isSignIn && session.account === market.terms.operator;
   return [
     heading("Operator", "The market's health and terms, which anyone may see, and its books."),
     columns(card("Health", await live(loadHealth, health)), card("Terms", terms(market.terms))),

@@ -1,12 +1,11 @@
 import { call, list, post, session } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { decimal, money, parseAmount, when, words } from "../lib/format.js";
-import { action, select } from "../lib/forms.js";
+import { decimal, money, parseAmount, when } from "../lib/format.js";
+import { action, priceField, select } from "../lib/forms.js";
 import { liveTable } from "../lib/live.js";
 import { address, aside, heading, link, section, state } from "../lib/widgets.js";
 import { needOf } from "../parts/needs.js";
-import { priceField } from "../parts/renting.js";
-import { guarantee, price } from "../parts/supply.js";
+import { guarantee, price, whyOffSale } from "../parts/supply.js";
 
 const MACHINES_LISTED = 1000;
 
@@ -49,7 +48,7 @@ const BIDS = {
   On: (bid) => `Order ${bid.order_id}`,
   Machine: (bid) => [link(`machines/${bid.machine_id}`, `Machine ${bid.machine_id}`), aside(bid.gpu_class)],
   "Per GPU-hour": (bid) => [price(bid.price), aside(guarantee(bid))],
-  State: (bid) => [state(bid.state), aside(words(bid.reason))],
+  State: (bid) => [state(bid.state), aside(whyOffSale(bid))],
   "": (bid) => bid.state === "open" && withdraw(bid),
 };
 

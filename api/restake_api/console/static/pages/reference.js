@@ -4,7 +4,7 @@ import { send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { capitalised, words } from "../lib/format.js";
 import { input } from "../lib/forms.js";
-import { aside, badge, code, heading, link, muted, notice, section, table } from "../lib/widgets.js";
+import { aside, badge, code, heading, joined, link, muted, notice, section, table } from "../lib/widgets.js";
 
 const DOCUMENT = "schema/openapi.json";
 const LIMITS = {
@@ -18,7 +18,6 @@ const LIMITS = {
 };
 
 const prose = (text) => text?.split("`").map((part, i) => (i % 2 ? code(part) : part));
-const joined = (items, separator) => items.map((item, i) => [i > 0 && separator, item]);
 const nameIn = (reference) => reference.split("/").at(-1);
 const readable = (name) => name.replace(/^Page_.*\.(\w+)_$/, "Page of $1");
 

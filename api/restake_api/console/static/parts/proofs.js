@@ -21,7 +21,6 @@ export const proofName = ({ purpose }) => PURPOSES[purpose] ?? purpose;
 function gauge(name, seconds, bound) {
   if (seconds === null || bound === null) return null;
   const times = `${name} ${seconds.toFixed(3)} of ${bound.toFixed(3)} s`;
-
   const bar = { to: (BOUND_AT * seconds) / bound, tone: seconds <= bound ? "good" : "bad" };
   const mark = { from: BOUND_AT, to: BOUND_AT + 0.01, tone: "mark" };
   return h("div", { class: "gauge" }, aside(times), strip([bar, mark], "thin"));

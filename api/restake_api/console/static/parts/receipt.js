@@ -1,7 +1,7 @@
 // A lease's money, and which of its seconds a proof covers.
 
 import { download, h } from "../lib/dom.js";
-import { counted, duration, money, when, words } from "../lib/format.js";
+import { counted, duration, money, moneyIfAny, when, words } from "../lib/format.js";
 import { button, facts, legend, row, scale, strip } from "../lib/widgets.js";
 
 /** Neighbouring stretches joined, where both are verified or neither is. */
@@ -25,14 +25,15 @@ function coverage({ lease, stretches }) {
     label: `${when(starts_at)} to ${when(ends_at)}`,
   });
   const proofs = counted(stretches.filter(({ proof_id }) => proof_id !== null).length, "proof");
-  const rest = duration(Math.max(0, end - start - lease.verified_seconds));
+  const restS = end - start - lease.verified_seconds;
+  const restIs = lease.state === "settled" ? "unverified, and free" : "not yet verified";
   return h(
     "div",
     strip(runs(stretches).map(span)),
     scale(when(start), when(end)),
     legend({
       good: `${duration(lease.verified_seconds)} verified by ${proofs}`,
-      doubt: `${rest} ${lease.state === "settled" ? "unverified, and free" : "not yet verified"}`,
+      ...(restS > 0 && { doubt: `${duration(restS)} ${restIs}` }),
     }),
   );
 }
@@ -40,7 +41,6 @@ function coverage({ lease, stretches }) {
 export function receiptOf(receipt) {
   const { lease } = receipt;
   const held = BigInt(lease.escrowed) - BigInt(lease.paid) - BigInt(lease.refunded);
-  const ifAny = (amount, note = "") => BigInt(amount) > 0n && money(amount) + note;
   const save = () => download(`lease-${lease.id}-receipt.json`, JSON.stringify(receipt, null, 2));
   return [
     coverage(receipt),
@@ -49,9 +49,9 @@ export function receiptOf(receipt) {
       Paid: money(lease.paid),
       "Fee, within that": money(lease.fee),
       Refunded: money(lease.refunded),
-      "Still in escrow": ifAny(held),
-      "Stake slashed": ifAny(lease.slashed, ` (${words(lease.slash_reason)})`),
-      "Buyer's compensation": ifAny(lease.compensation),
+      "Still in escrow": moneyIfAny(held),
+      "Stake slashed": BigInt(lease.slashed) > 0n && `${money(lease.slashed)} (${words(lease.slash_reason)})`,
+      "Buyer's compensation": moneyIfAny(lease.compensation),
     }),
     row(button("Save as JSON", save)),
   ];

@@ -1,6 +1,6 @@
 // What the forms that take an offer and place an order have in common.
 
-import { get, market } from "../lib/api.js";
+import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { cost, money, secondsIn } from "../lib/format.js";
 import { input, textarea, valuesOf } from "../lib/forms.js";
@@ -48,9 +48,3 @@ export async function showCost(form, priceIn) {
   update();
   return form;
 }
-
-export const priceField = (label, attributes) =>
-  input(`${label}, in ${market.terms.asset.symbol} per GPU-hour`, "price", { required: true, ...attributes });
-
-export const amountField = (attributes) =>
-  input(`Amount, in ${market.terms.asset.symbol}`, "amount", { required: true, ...attributes });

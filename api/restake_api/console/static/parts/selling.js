@@ -2,11 +2,10 @@
 
 import { call, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { decimal, parseAmount, secondsIn, words } from "../lib/format.js";
-import { action, hours, number, select } from "../lib/forms.js";
+import { decimal, parseAmount, secondsIn } from "../lib/format.js";
+import { action, hours, number, priceField, select } from "../lib/forms.js";
 import { aside, link, row, state } from "../lib/widgets.js";
-import { priceField } from "./renting.js";
-import { gpuClass, guarantee, price } from "./supply.js";
+import { gpuClass, guarantee, price, whyOffSale } from "./supply.js";
 
 export function publish(machine) {
   const classes = [...new Set(machine.devices.map((device) => device.gpu_class))];
@@ -57,6 +56,6 @@ export const OWN_OFFERS = {
   Offer: (offer) => [link(`offers/${offer.id}`, `Offer ${offer.id}`), aside(`machine ${offer.machine_id}`)],
   GPU: (offer) => [gpuClass(offer.gpu_class), aside(`${offer.free_gpus} of ${offer.total_gpus} free`)],
   "Per GPU-hour": (offer) => [price(offer.price), aside(guarantee(offer))],
-  State: (offer) => [state(offer.state), aside(words(offer.reason))],
+  State: (offer) => [state(offer.state), aside(whyOffSale(offer))],
   "": (offer) => offer.state !== "withdrawn" && changes(offer),
 };

@@ -4,12 +4,23 @@ import { checkbox, form, input } from "../lib/forms.js";
 import { signIn, wallets } from "../lib/wallet.js";
 import { card, code, columns, muted, notice } from "../lib/widgets.js";
 
+/** A token does not show its kind, but only a sign-in's may list keys. */
+async function isSignIn(token) {
+  try {
+    await send("GET", "v1/keys?limit=1", { token });
+    return true;
+  } catch (error) {
+    if (error.code === "missing_scope") return false;
+    throw error;
+  }
+}
+
 async function useKey({ key }) {
   const token = key.trim();
   // Whatever else was pasted, such as a wallet's private key, must not leave this page.
   if (!/^rsk_[\w-]+$/.test(token)) throw new Error("This is not an API key, which starts with rsk_.");
   const { address } = await (await send("GET", "v1/account", { token })).json();
-  setSession({ account: address, token });
+  setSession({ account: address, token, isSignIn: await isSignIn(token) });
 }
 
 const plainHttpConsent = () =>
@@ -20,10 +31,10 @@ export function waysToSignIn() {
   const byWallet = wallets().map((wallet) =>
     form(plainHttpConsent(), `Sign in with ${wallet.name}`, () => signIn(wallet)),
   );
-  const keyField = input("API key", "key", {
+  const keyField = input("API key or token", "key", {
     type: "password",
     required: true,
-    hint: ["Make one with ", code("restake key create"), ". Renting needs the scope ", code("buy"), "."],
+    hint: ["Make a key with ", code("restake key create"), ". Renting needs the scope ", code("buy"), "."],
   });
   return [
     session.ended && notice(session.ended, "bad"),

@@ -2,7 +2,7 @@
 
 import { market } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { counted, duration, money } from "../lib/format.js";
+import { counted, duration, money, words } from "../lib/format.js";
 import { badge, muted } from "../lib/widgets.js";
 
 const proved = () => badge("proved", "good");
@@ -43,5 +43,8 @@ export function claims({ region, cpus, ram_gb, disk_gb, driver, nvlink }) {
 
 export const guarantee = ({ notice_s }) =>
   notice_s === null ? "guaranteed" : `interruptible, ${duration(notice_s)} notice`;
+
+/** For an offer or a bid. Where its provider simply paused or withdrew it, the state says all. */
+export const whyOffSale = ({ state, reason }) => reason !== state && words(reason);
 
 export const price = (amount) => h("strong", money(amount));

@@ -1,7 +1,7 @@
 // A cooperative game's checks in words, for an epoch and for the calculator.
 
 import { h } from "../lib/dom.js";
-import { aside, badge, table } from "../lib/widgets.js";
+import { aside, badge, joined, table } from "../lib/widgets.js";
 
 const MEMBERS_SHOWN = 12;
 
@@ -29,18 +29,16 @@ const wording = (isCost) => ({
   ],
 });
 
-const separated = (items, separator) => items.map((item, i) => [i > 0 && separator, item]);
-
 /** `nameOf` shows a player. */
 export function verdicts(checks, { isCost = false, nameOf = (name) => h("bdi", name) } = {}) {
   const texts = wording(isCost);
   const group = (members) => {
     const others = members.length > MEMBERS_SHOWN && ` and ${members.length - MEMBERS_SHOWN} more`;
-    return ["{", separated(members.slice(0, MEMBERS_SHOWN).map(nameOf), ", "), others, "}"];
+    return ["{", joined(members.slice(0, MEMBERS_SHOWN).map(nameOf), ", "), others, "}"];
   };
   function meaning([name, { holds, witness, method }]) {
     const [, ifHolds, ifFails] = texts[name] ?? [];
-    const groups = separated((witness ?? []).map(group), " and ");
+    const groups = joined((witness ?? []).map(group), " and ");
     const sentence =
       holds === null ? "The method could not decide." : holds ? ifHolds : (ifFails?.(groups) ?? groups);
     return [sentence, aside(`Method: ${method}`)];
