@@ -1,10 +1,10 @@
 """Splitting an epoch's fees among providers, buyers and the market."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from restake.games._checks import check_cohesive, check_core, check_superadditive
 from restake.games._core import nearest_core_point, nucleolus
@@ -16,6 +16,9 @@ from restake.games._sampling import sample_shapley
 from restake.games._scarcity import affordable_samples
 from restake.games._values import shapley, weighted_shapley
 from restake.primitives.errors import InvalidError
+
+# Words and the amounts between them, which the reader may want in another unit.
+_Reason: TypeAlias = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
@@ -33,16 +36,18 @@ class FeeSplit:
     checks: dict[str, Check]
     nearest_core_point: dict[str, int] | None
     nucleolus: dict[str, int] | None
-    _reasons: Mapping[str, list[str]] = field(repr=False)
+    _reasons: Mapping[str, list[_Reason]] = field(repr=False)
 
-    def explain(self, player: str) -> str:
-        """A sentence on how a player's reward arose. Amounts are in the pool's smallest unit."""
+    def explain(self, player: str, *, format_amount: Callable[[int], str] = "{:,}".format) -> str:
+        """A sentence on how a player's reward arose. By default, amounts are in the pool's smallest unit."""
         if player not in self.payouts:
             return f"{player} had no part in this epoch, and gets nothing."
         reasons = " and ".join(
-            self._reasons.get(player) or ["no fees were paid for a class that it supplied"]
+            "".join(part if isinstance(part, str) else format_amount(part) for part in reason)
+            for reason in self._reasons.get(player) or [("no fees were paid for a class that it supplied",)]
         )
-        return f"{player} gets {self.payouts[player]:,} of a pool of {self.pool:,}: {reasons}."
+        payout, pool = format_amount(self.payouts[player]), format_amount(self.pool)
+        return f"{player} gets {payout} of a pool of {pool}: {reasons}."
 
     def to_json(self) -> dict[str, Any]:
         """Amounts are strings, since they may exceed what JSON's readers hold exactly."""
@@ -96,10 +101,12 @@ def _split_by_trade(trades: list[Trade], weights: Sequence[int]) -> FeeSplit:
         provided[trade.provider] += trade.fee
         bought[trade.buyer] += trade.fee
     provider_part, buyer_part, market_part = (f"{weight}/{sum(weights)}" for weight in weights)
-    reasons = defaultdict(list, {MARKET: [f"{market_part} of every lease's fee"]})
+    reasons: dict[str, list[_Reason]] = defaultdict(
+        list, {MARKET: [(f"{market_part} of every lease's fee",)]}
+    )
     for part, fees, verb in ((provider_part, provided, "provided"), (buyer_part, bought, "bought")):
         for account, fee in fees.items():
-            reasons[account].append(f"{part} of the {fee:,} in fees on the leases it {verb}")
+            reasons[account].append((f"{part} of the ", fee, f" in fees on the leases it {verb}"))
     checks = _checks(game, shares)
     return FeeSplit("trade", bought.total(), _rounded(by_account), shares.method, checks, None, None, reasons)
 
@@ -114,19 +121,19 @@ def _split_by_scarcity(trades: list[Trade], supplies: list[Supply], seed: int) -
             by_class[supply.gpu_class][1].append(supply)
 
     shares: dict[str, Number] = dict.fromkeys(game.players, 0)
-    reasons: dict[str, list[str]] = defaultdict(list, {} if trades else {MARKET: ["no fees were paid"]})
+    reasons: dict[str, list[_Reason]] = defaultdict(
+        list, {} if trades else {MARKET: [("no fees were paid",)]}
+    )
     methods = []
     for name, value in _value_of_each_class(by_class, seed).items():
         methods.append(f"{name}: {value.method}")
         fees = sum(trade.fee for trade in by_class[name][0])
+        averaged = f" in fees on {name}, on average over the orders in which everyone could arrive"
         for player, share in value.items():
             shares[player] += share
             low, high = value.intervals[player] if value.intervals else (0, 0)
-            margin = f" (sampled, give or take {(high - low) / 2:,.0f})" if value.intervals else ""
-            reasons[player].append(
-                f"it adds {round(share):,}{margin} to the {fees:,} in fees on {name}, "
-                "on average over the orders in which everyone could arrive"
-            )
+            margin = (" (sampled, give or take ", round((high - low) / 2), ")") if value.intervals else ()
+            reasons[player].append(("it adds ", round(share), *margin, " to the ", fees, averaged))
 
     checks = _checks(game, shares)
     nearest = fairest = None

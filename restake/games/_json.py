@@ -30,13 +30,13 @@ _FORMS = ("values", "coalitions", "dividends", "weights", "sellers")
 _FIELDS = (*_FORMS, "players", "kind", "order", "quota", "buyers")
 
 
-def game_from_json(obj: Any, *, max_players: int | None = None) -> Game:
+def game_from_json(document: Any, *, max_players: int | None = None) -> Game:
     """A game from a list or mapping of values, or from an object with such fields. See docs/games.md.
 
-    `obj` is parsed JSON, or the document as text or bytes. Only in a document can a repeated key be seen and
-    refused. A game of more than `max_players` is refused before any work is done on it.
+    `document` is JSON as text or bytes, or already parsed. Parsing it first would hide a repeated key.
+    A game of more than `max_players` is refused before any work is done on it.
     """
-    fields = _fields(obj)
+    fields = _fields(document)
     forms = [form for form in _FORMS if form in fields]
     if len(forms) != 1:
         raise bad_game("Give exactly one of 'values', 'coalitions', 'dividends', 'weights' and 'sellers'.")
@@ -62,8 +62,8 @@ def game_from_json(obj: Any, *, max_players: int | None = None) -> Game:
     )
 
 
-def with_kind(obj: Any, kind: str | None) -> Any:
-    return _fields(obj) | {"kind": kind} if kind else obj
+def with_kind(document: Any, kind: str | None) -> Any:
+    return _fields(document) | {"kind": kind} if kind else document
 
 
 def _parsed(text: str) -> Any:
@@ -90,15 +90,17 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _fields(obj: Any) -> dict[str, Any]:
-    if isinstance(obj, bytes | str):
-        obj = _parsed(obj if isinstance(obj, str) else decoded(obj))
-    if not isinstance(obj, list | Mapping):
+def _fields(document: Any) -> dict[str, Any]:
+    if isinstance(document, bytes | str):
+        document = _parsed(document if isinstance(document, str) else decoded(document))
+    if not isinstance(document, list | Mapping):
         raise bad_game('A game is a JSON object or list, such as {"A": 1, "B": 2, "A,B": 5}.')
-    if isinstance(obj, list) or not any(isinstance(value, list | Mapping) for value in obj.values()):
-        return {"values": obj}
+    if isinstance(document, list) or not any(
+        isinstance(value, list | Mapping) for value in document.values()
+    ):
+        return {"values": document}
     fields: dict[str, Any] = {}
-    for key, value in obj.items():
+    for key, value in document.items():
         name = clean(str(key)).lower()
         if name in fields:
             raise bad_game(f"The field {name!r:.60} is given twice.")

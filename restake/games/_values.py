@@ -9,7 +9,7 @@ from restake.games._dividends import Dividends
 from restake.games._form import Shares
 from restake.games._game import Amounts, Game
 from restake.games._grid import Grid, pack
-from restake.games._numbers import exact_sum
+from restake.games._numbers import all_exact, exact_sum
 from restake.games._results import Payoff, Player
 from restake.games._semivalues import grid_banzhaf, grid_shapley
 from restake.primitives.errors import InvalidError
@@ -42,10 +42,9 @@ def weighted_shapley(game: Game, weights: Amounts) -> Payoff:
     if min(numbers) < 0:
         raise InvalidError("bad_weights", "A player's weight cannot be negative.")
     amounts = _dividends(game, "The weighted Shapley value").divide(numbers)
-    if any(isinstance(weight, float) for weight in numbers):
-        shares = Shares([float(amount) for amount in amounts], "each dividend divided by weight")
-    else:
-        shares = Shares(amounts, "each dividend divided by weight")
+    shares = Shares(
+        amounts if all_exact(numbers) else list(map(float, amounts)), "each dividend divided by weight"
+    )
     return game._payoff(shares, weights=dict(zip(game.players, numbers, strict=True)))
 
 

@@ -26,6 +26,17 @@ def random_market(seed, accounts, leases, spare, classes="AB"):
     return trades, [Supply(name, c, draw.randrange(spare + 1)) for name in names for c in classes]
 
 
+def test_an_explanation_writes_amounts_and_nothing_else_in_the_callers_unit():
+    lease, dollars = Trade("pat", "bo", 1200, "A100", 3600), lambda cents: f"${cents / 100:.2f}"
+    assert split_fees([lease]).explain("pat", format_amount=dollars) == (
+        "pat gets $4.00 of a pool of $12.00: 1/3 of the $12.00 in fees on the leases it provided."
+    )
+    scarce = split_fees([lease], rule="scarcity", supplies=[Supply("quin", "A100", 3600)])
+    assert scarce.explain("quin", format_amount=dollars).startswith(
+        "quin gets $1.00 of a pool of $12.00: it adds $1.00 to the $12.00 in fees on A100, on average"
+    )
+
+
 def test_each_fee_goes_a_third_each_way_and_ties_go_by_name():
     split = split_fees([Trade("pat", "bo", 10**30, "H100", 1), Trade("pat", "cy", 30, "A100", 1)])
     third = 10**30 // 3

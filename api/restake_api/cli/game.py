@@ -13,7 +13,9 @@ from restake.primitives.errors import InvalidError
 def game(
     file: Annotated[Path, typer.Argument(help='CSV with rows such as "A,B",10 or A+B;10,5, or JSON.')],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-    plot: Annotated[Path | None, typer.Option(help="Also draw the game, as .png, .svg or .pdf.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Also draw the game, as .png, .svg, .pdf or .jpg.")
+    ] = None,
     cost: Annotated[bool, typer.Option("--cost", help="The values are costs to share.")] = False,
     decimal: Annotated[str | None, typer.Option(help="The CSV's decimal mark, if it is ambiguous.")] = None,
 ) -> None:
