@@ -3,7 +3,8 @@
 Their columns are as narrow as can be, so that a scan of a large market stays in the processor's cache.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
 
 import numpy as np
 
@@ -46,26 +47,33 @@ class Queue:
         self._expiry: list[int] = []
         self._first = 0
         self._row_of: dict[int, int] = {}
+        self._reaches: dict[int, list[int]] = defaultdict(list)  # Sorted, for each number of GPUs.
 
     def add(self, job: int, gpus: int, duration_s: int, ceiling: int, now: int, expires_at: int) -> None:
         if len(self._jobs) == len(self._columns[0]):
             self._compact()
         row = self._row_of[job] = len(self._jobs)
-        cells = (gpus, duration_s, bisect_right(self._least_prices, ceiling), now % REMATCH_S)
-        for column, cell in zip(self._columns, cells, strict=True):
+        reach = bisect_right(self._least_prices, ceiling)
+        for column, cell in zip(self._columns, (gpus, duration_s, reach, now % REMATCH_S), strict=True):
             column[row] = cell
+        insort(self._reaches[gpus], reach)
         self._jobs.append(job)
         self._expiry.append(expires_at)
 
     def remove(self, job: int) -> None:
-        self._columns[0][self._row_of.pop(job)] = _GONE
+        gpus, _, reach, _ = self._columns
+        row = self._row_of.pop(job)
+        reaches = self._reaches[gpus.item(row)]
+        del reaches[bisect_left(reaches, reach.item(row))]
+        gpus[row] = _GONE
 
     def next_look(self, now: int, place: int, free_gpus: int, free_for_s: int | None) -> tuple[int, int]:
         """Of the orders that would suit the machine at this place, the first to look: when, and which."""
         while self._row_of and self._expiry[self._first] <= now:
-            self._row_of.pop(self._jobs[self._first], None)
+            if (expired := self._jobs[self._first]) in self._row_of:
+                self.remove(expired)
             self._first += 1
-        if not self._row_of:
+        if not self._is_wanted(place, free_gpus):
             return NEVER, 0
         gpus, duration_s, reach, phase = self._columns
         live = slice(self._first, len(self._jobs))
@@ -79,6 +87,13 @@ class Queue:
         waits_s = (phase[live][rows] - now % REMATCH_S) % REMATCH_S
         soonest = waits_s.argmin()
         return now + int(waits_s[soonest]), self._jobs[self._first + rows[soonest]]
+
+    def _is_wanted(self, place: int, free_gpus: int) -> bool:
+        """In a large market orders always wait, but most are too thrifty or too large to be worth a scan."""
+        for gpus, reaches in self._reaches.items():
+            if reaches and reaches[-1] > place and gpus <= free_gpus:
+                return True
+        return False
 
     def _compact(self) -> None:
         kept = list(self._row_of.values())
