@@ -42,6 +42,12 @@ def close_session(tx: Tx, secret: str) -> None:
         tx.delete(token)
 
 
+def close_all_sessions(tx: Tx, account: str) -> None:
+    """For a token that has been lost. API keys stay, since machines and programs run on them."""
+    for token in tx.all(Token, account=account, is_session=True):
+        tx.delete(token)
+
+
 def authenticate(tx: Tx, secret: str | None, permission: Permission) -> str:
     """The account behind a token that has this permission. Every token may read."""
     if not secret:

@@ -161,3 +161,13 @@ def test_a_game_that_takes_too_long_is_given_up_and_the_next_is_solved(live, mon
 def test_a_miss_that_the_servers_own_lag_may_explain_is_run_again(lag_s, runs_again):
     slow = Verdict(False, "slow_memory", "", 2.0, 1.5, 2.66, 1.09, 0)
     assert (slow.sweep_s, slow.sweep_bound_s, lag_may_explain(slow, lag_s)) == (1.5, 1.09, runs_again)
+
+
+def test_signing_out_everywhere_ends_only_that_accounts_sessions(live):
+    wallet = Account.create()
+    lost, kept, other = live.user(wallet=wallet), live.user(wallet=wallet), live.user()
+    tokens = [lost.token, kept.token, kept.keys.create("rig", ["agent"]).token, other.token]
+    headers = [{"Authorization": f"Bearer {token}"} for token in tokens]
+    assert httpx.delete(f"{live.url}/v1/sessions", headers=headers[1]).status_code == 204
+    statuses = [httpx.get(f"{live.url}/v1/account", headers=each).status_code for each in headers]
+    assert statuses == [401, 401, 200, 200]

@@ -53,6 +53,7 @@ HTTP = [
     Rule("POST /v1/sign-ins", body={"address": "{buyer}"}),
     Rule("POST /v1/sessions", body={"nonce": "{challenge}", "signature": "{wallets_signature}"}),
     Rule("DELETE /v1/sessions/current"),
+    Rule("DELETE /v1/sessions", EACH, "keys"),
     Rule("POST /v1/keys", EACH, "keys", {"name": "more", "scopes": ["funds"]}),
     Rule("GET /v1/keys", EACH, "keys"),
     Rule("DELETE /v1/keys/{key_id}", BUYER, "keys"),

@@ -25,6 +25,12 @@ async def sign_out(request: Call) -> None:
     await request.runtime.write(lambda tx: accounts.close_session(tx, token))
 
 
+@delete("/sessions")
+async def sign_out_everywhere(request: Call) -> None:
+    """End all of the account's sessions, this one included. API keys stay."""
+    await request.write_unkeyed("keys", accounts.close_all_sessions)
+
+
 @post("/keys")
 async def create_key(request: Call, data: JSONBody[wire.CreateKey]) -> wire.ApiKey:
     """A repeat under the same Idempotency-Key gives the same key a new secret."""
@@ -86,7 +92,8 @@ router = Router(
     "/",
     tags=["accounts"],
     route_handlers=[
-        *(start_sign_in, finish_sign_in, sign_out, create_key, list_keys, revoke_key),
+        *(start_sign_in, finish_sign_in, sign_out, sign_out_everywhere),
+        *(create_key, list_keys, revoke_key),
         *(show_account, list_journal, list_rewards, withdraw, stake, unstake, list_stake_exits),
     ],
 )

@@ -70,6 +70,12 @@ class Call(Request[Any, Any, State]):
 
         return await self.runtime.write(run)
 
+    async def write_unkeyed(
+        self, permission: accounts.Permission, operation: Callable[[Tx, str], None]
+    ) -> None:
+        """For a change that has no answer to repeat."""
+        await self.runtime.write(lambda tx: operation(tx, self._authenticate(tx, permission)))
+
     async def buy(self, operation: Callable[[Tx, str], wire.Lease]) -> wire.Lease:
         """GPUs that a home market also sells must be held there too, and the buyer is told at once if not."""
         lease = await self.write("buy", operation)
