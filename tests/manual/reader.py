@@ -12,7 +12,7 @@ from tests.live import eventually
 
 ROOT = Path(__file__).parents[2]
 # What a command that goes on running says once the next one may be typed.
-READY = re.compile("Serving on|Passed as")
+READY = re.compile("Serving on|Passed as|A chain is running|working")
 
 
 def examples(page):

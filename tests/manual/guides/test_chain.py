@@ -1,0 +1,66 @@
+"""The chain's page, on the embedded chain."""
+
+import json
+import re
+
+from eth_account import Account
+
+from restake.contract import Node
+from tests.manual.reader import Reader, commands, example, free_port
+
+PAGE = "docs/chain.md"
+LEAVER = """
+import os, pathlib, httpx
+from eth_account import Account
+from restake.client import Client
+
+wallet = Account.from_key(pathlib.Path("your.key").read_text())
+with Client(os.environ["RESTAKE_URL"]) as client:
+    client.sign_in(wallet)
+    papers = client.chain.papers()
+contract_address, rpc_url = papers.chain.contract, papers.chain.rpc_url
+
+def wait_out_the_delay():
+    opens_at = account.balance().exit_at
+    httpx.post(rpc_url, json={"jsonrpc": "2.0", "id": 1, "method": "evm_mine", "params": [opens_at]})
+"""
+
+
+def operator_in(printed):
+    return re.search(r"operator +(0x\w+)", printed)[1]
+
+
+def test_trying_it_and_then_leaving(tmp_path):
+    port, chain_port, wallet = free_port(), free_port(), Account.create()
+    (tmp_path / "your.key").write_text(wallet.key.hex())
+    swap = {"YOUR_ADDRESS": f"{wallet.address} --port {chain_port}", ":8545": f":{chain_port}"}
+    init, *rest = commands(PAGE, "restake init --dev", swap)
+    with Reader(tmp_path, RESTAKE_PORT=port, RESTAKE_URL=f"http://127.0.0.1:{port}") as reader:
+        operator = operator_in(reader.run(init))
+        *_, deposited = [reader.type(line.replace("OPERATOR", operator)) for line in rest]
+        assert re.search(r"available +10 FIL", deposited)
+        reader.run("restake provider stake 4 && restake withdraw 1")
+        assert json.loads(reader.run("restake chain balance --json"))["funds"] == str(9 * 10**18)
+        assert "the ledger equals the contract" in reader.run("restake audit")
+
+        node = Node(f"http://127.0.0.1:{chain_port}")
+        before = node.coins(wallet.address)
+        program = example(PAGE, "from restake.client", {"  # And a delay later:": "\nwait_out_the_delay()"})
+        reader.run_python(LEAVER + program)
+        assert 8.9 < (node.coins(wallet.address) - before) / 10**18 < 9
+
+
+def test_a_real_market_is_deployed_and_its_verifier_replaced(tmp_path):
+    port, chain_port = free_port(), free_port()
+    swap = {"--lotus-url ...": "", "http://127.0.0.1:1234/rpc/v1": f"http://127.0.0.1:{chain_port}"}
+    init, deploy, serve = commands(PAGE, "restake init --asset", swap)
+    with Reader(tmp_path, RESTAKE_PORT=port, RESTAKE_URL=f"http://127.0.0.1:{port}") as reader:
+        reader.start(f"restake chain local {operator_in(reader.run(init))} --port {chain_port}")
+        reader.run(deploy)
+        first_key = (tmp_path / "verifier.key").read_text()
+        reader.run("restake chain rotate")
+        assert (tmp_path / "verifier.key").read_text() != first_key
+        reader.start(serve)
+        told = json.loads(reader.run("restake chain status --json"))["chain"]
+        assert (told["rpc_url"], told["slash_cap_bps"]) == ("https://node.example/rpc/v1", 5000)
+        assert "its contract" in reader.run(f"restake admin credit {told['contract']} 1 bank-1", status=1)

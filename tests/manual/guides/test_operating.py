@@ -1,0 +1,113 @@
+"""An operator's pages: starting, money, brakes, the audit, backups, scaling out, the log and settings."""
+
+import json
+import re
+import time
+
+import httpx
+import pytest
+
+from restake import migrations, rewards
+from restake.db import connect
+from restake_api.settings import load_settings
+from tests.live import eventually
+from tests.manual.reader import ROOT, Reader, commands, example, free_port
+from tests.world import HOUR, World
+
+ACCOUNT = "0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed"
+TOKEN = 10**18
+
+
+@pytest.fixture
+def operator(tmp_path):
+    """Someone who has typed the page's first line. `serve` is its second."""
+    port = free_port()
+    with Reader(tmp_path, RESTAKE_PORT=port, RESTAKE_URL=f"http://127.0.0.1:{port}") as reader:
+        no_node = {":1234": f":{free_port()}"}
+        init, reader.serve = commands("docs/operating.md", "restake init", no_node)
+        reader.run(init)
+        yield reader
+
+
+def trade_for_a_day(database, monkeypatch):
+    """It leaves 30 of revenue, and gives a lease that cost 3. Verdicts are scripted."""
+    monkeypatch.setattr("tests.world.START", int(time.time()) - 24 * HOUR)
+    migrations.upgrade(connect(str(database)))
+    world = World(str(database))
+    buyer = world.account(3000 * TOKEN)
+    _, small = (world.open(world.offer(price=price * TOKEN), buyer=buyer) for price in (2997, 3))
+    world.run(HOUR)
+    world.do(rewards.close_now)
+    world.settle_down()
+    world.database.engine.dispose()
+    return small
+
+
+def test_money_brakes_and_the_audit(operator, monkeypatch):
+    lease = trade_for_a_day(operator.home / "restake.db", monkeypatch)
+    operator.start(operator.serve)
+    lines = commands("docs/operating.md", "restake admin credit", {"refund 12": f"refund {lease.id}"})
+    credited, books, paid_out, refunded, left = (json.loads(operator.run(f"{line} --json")) for line in lines)
+    amounts = credited["available"], books["revenue"], paid_out["available"], refunded["compensation"]
+    assert [int(amount) // TOKEN for amount in (*amounts, left["revenue"])] == [250, 30, 210, 3, 12]
+    assert "recorded already" in operator.run(lines[0], status=1)
+
+    assert "fraud" in operator.run(f"restake admin suspend {ACCOUNT} fraud")
+    assert "fraud" not in operator.run(f"restake admin restore {ACCOUNT}")
+    operator.run("restake admin pause 'An upgrade'")
+    assert "An upgrade" in operator.run("restake market")
+    assert "An upgrade" not in operator.run("restake admin resume")
+    assert "no device is leased twice" in operator.follow("docs/operating.md", "restake audit")[0]
+
+
+def test_a_backup_is_taken_while_serving_and_restored(operator):
+    server, credit = operator.start(operator.serve), f"restake admin credit {ACCOUNT}"
+    operator.run(f"{credit} 1 before")
+    operator.follow("docs/faults.md", "restake backup")
+    operator.run(f"{credit} 20 after")
+    server.terminate()
+    assert server.wait() == 0
+    restore = "restake restore monday.backup"
+    assert "never overwrites" in operator.run(restore, status=1)
+    assert "passed" in operator.run(f"mkdir aside && mv restake.db* aside && {restore}")
+    operator.start(operator.serve)
+    assert "recorded already" in operator.run(f"{credit} 1 before", status=1)
+    assert re.search(r"available +21 USDFC", operator.run(f"{credit} 20 after"))
+
+
+def test_a_server_and_a_worker_share_postgres(operator, postgres_url):
+    swap = {"postgresql://restake@db/restake": f"'{postgres_url}'"}
+    operator.follow("docs/operating.md", "restake serve --database", swap)
+    operator.run("restake admin close-epoch")
+    epoch = f"{operator.variables['RESTAKE_URL']}/v1/epochs/1"
+    eventually(lambda: httpx.get(epoch).json()["state"] == "paid")
+
+
+def test_a_line_of_the_log_is_as_shown(operator):
+    shown = json.loads(example("docs/deploying.md", '{"method"'))
+    operator.start(f"{operator.serve} --json", ready='"url"')
+    operator.run("restake login $RESTAKE_URL")
+    operator.run("restake lease show 7", status=1)
+
+    def line():
+        return re.search(r'.*"/v1/leases/7".*', (operator.home / "1.log").read_text())
+
+    logged = json.loads(eventually(line)[0])
+    assert list(logged) == list(shown)
+    assert all(logged[name] == shown[name] for name in ("method", "path", "status", "code", "event", "level"))
+
+
+def test_the_settings_in_the_pages_are_read(operator):
+    file = operator.home / "restake.toml"
+    added = example("docs/operating.md", "[[home_markets]]"), example("docs/limits.md", "[limits]")
+    file.write_text("\n".join([file.read_text(), *added]))
+    settings = load_settings(file)
+    assert settings.market_terms().home_markets == ("https://home.example",)
+    assert settings.home_markets[0].key_file == str(operator.home / "home.key")
+    assert (settings.limits.requests_per_minute, settings.limits.trusted_proxies) == (12_000, ("10.0.0.2",))
+
+
+def test_the_simulation_runs_from_the_checkout(tmp_path):
+    [line] = commands("docs/faults.md", "python tests/faults/run.py", {"1000000": "300"})
+    with Reader(tmp_path) as reader:
+        assert "300 operations" in reader.run(f"cd {ROOT} && {line}")
