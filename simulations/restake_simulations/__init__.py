@@ -5,6 +5,6 @@ Each of `thesis`, `restaking`, `matching`, `fraud` and `payoff` is a module whos
 
 from restake_simulations._result import Result
 
-__all__ = ["STUDIES", "Result"]
+__all__ = ["Result"]
 
 STUDIES = ("thesis", "restaking", "matching", "fraud", "payoff")

@@ -29,6 +29,7 @@ _WRAPPING = re.compile(r"^(?:'|US\$|USD|\$) ?| ?(?:USD|\$)$")
 _CLOCK = re.compile(r"(?:(\d{1,4})(?:-| days?,? ))?(\d{1,6}):([0-5]\d):([0-5]\d)(?:\.\d+)?", re.ASCII)
 _WITH_UNIT = re.compile(r"(.*\d) ?([a-z]+)")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})(?:[ T](\d{1,2})(:.*))?", re.ASCII)
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -36,6 +37,7 @@ def clean(text: str) -> str:
     """Without the invisible differences that editors leave, or what a terminal would obey."""
     if text.isascii() and text.isprintable():
         return text.strip()
+    text = _COLOUR_CODE.sub("", text)
     spaced = " ".join(unicodedata.normalize("NFKC", text).replace("\u2212", "-").split())
     return "".join(filter(str.isprintable, spaced)).strip()
 

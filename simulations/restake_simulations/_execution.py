@@ -6,7 +6,8 @@ import json
 import multiprocessing
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
-from contextlib import ExitStack, closing, contextmanager
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing, contextmanager
 from functools import cache
 from importlib.metadata import version
 from itertools import islice
@@ -43,7 +44,7 @@ def measure_all(
     done = {number: tables for number, file in enumerate(files) if (tables := _kept(file))}
     pending = {number: case for number, case in enumerate(cases) if number not in done}
     with (
-        _executor(scheduler, workers) as executor,
+        _processes(workers) if scheduler is None else _cluster(scheduler) as executor,
         _Meter(study, len(done), len(cases), progress) as meter,
         closing(_measured(study, pending, executor)) as finished,
     ):
@@ -88,12 +89,23 @@ def _measured(
 
 
 @contextmanager
-def _executor(scheduler: str | None, workers: int) -> Iterator[Executor | None]:
-    if scheduler is None:
-        context = multiprocessing.get_context("spawn")
-        with ExitStack() as stack:
-            yield stack.enter_context(ProcessPoolExecutor(workers, context)) if workers > 1 else None
+def _processes(workers: int) -> Iterator[Executor | None]:
+    if workers == 1:
+        yield None
         return
+    try:
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+            yield pool
+    except BrokenProcessPool:
+        raise UnavailableError(
+            "worker_lost",
+            "A worker process died, perhaps for lack of memory. Run again to resume, with fewer workers. "
+            'In a script, call run under `if __name__ == "__main__":`.',
+        ) from None
+
+
+@contextmanager
+def _cluster(scheduler: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:

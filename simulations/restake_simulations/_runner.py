@@ -39,9 +39,11 @@ def run_study(
 ) -> Result:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"run() got an unexpected keyword argument {min(unknown)!r}")
-    seed, out = options.get("seed", 0), options.get("out")
+    seed, workers, out = options.get("seed", 0), options.get("workers", 1), options.get("out")
     if type(seed) is not int or seed < 0:
         raise InvalidError("bad_seed", f"The seed is a whole number from 0 up, not {seed!r}.")
+    if type(workers) is not int or workers < 1:
+        raise InvalidError("bad_settings", f"workers is a whole number from 1 up, not {workers!r}.")
     points, reader = load_points(source, options.get("changes", {})), Reader(games or {})
     sections = (*_SHARED_SECTIONS, *study.sections)
     for name in points[0].swept:
@@ -61,7 +63,7 @@ def run_study(
         [case for cases in by_point for case in cases],
         None if out is None else Path(out),
         scheduler=options.get("scheduler"),
-        workers=options.get("workers", 1),
+        workers=workers,
         progress=options.get("progress", False),
     )
 
@@ -83,6 +85,8 @@ def run_study(
         conclusion = _conclude_sweep(study, points, conclusions, tables)
         scenario["sweep"] = _swept_values(points)
     findings, assumptions, charts, _ = conclusion
+    if any(point.scenario.seeds == 1 for point in points):
+        findings = [*findings, "One seed gives no intervals, so any difference above may be chance."]
     result = Result(
         study.name,
         study.question,

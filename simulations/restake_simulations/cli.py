@@ -15,8 +15,6 @@ from restake.primitives.errors import InvalidError, RestakeError
 from restake_simulations import STUDIES
 from restake_simulations._cells import clean
 
-__all__ = ["main", "simulate"]
-
 
 def simulate(
     study: Annotated[str, typer.Argument(help=f"One of {', '.join(STUDIES)}.")],

@@ -36,6 +36,7 @@ def columns(jobs):
         CLEAN.replace(",", "\t").encode("utf-16"),
         gzip.compress(CLEAN.encode(), mtime=0),
         f"Exporté, le soir\n\n{CLEAN},,,,\nTotal,5490,3,,\n".encode("cp1252"),
+        CLEAN.replace("T4", "\x1b[32mT4\x1b[0m"),
         f"```csv\n{CLEAN}```\n",
         "sep=;\nArrival ; Duration;GPUs;GPU class;Max price\n"
         "100; 5.400 ;2;A10|T4;1,25\n1.300;90;1;N/A;$0,50\n",

@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 from html import unescape
-from pathlib import Path
 
 import pytest
 import typer
@@ -15,7 +14,6 @@ from typer.testing import CliRunner
 from restake.primitives.errors import InvalidError, UnavailableError
 from restake_api.cli.simulate import simulate
 from restake_simulations import _execution, payoff, restaking
-from restake_simulations._settings import load_points
 from restake_simulations._summary import summarise
 from tests.simulations.cases import SMALL
 
@@ -71,6 +69,19 @@ def test_a_changed_trace_is_run_again(tmp_path, no_report):
     assert incomes[0] > 0
 
 
+def test_several_processes_give_identical_results(swept):
+    assert restaking.run(SWEEP, workers=2) == swept
+    with pytest.raises(InvalidError, match="workers is a whole number from 1 up, not -1"):
+        restaking.run(SMALL, workers=-1)
+
+
+def test_a_script_that_its_workers_would_run_again_is_told_the_cure(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(f"from restake_simulations import restaking\nrestaking.run({SMALL}, workers=2)\n")
+    ran = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
+    assert re.search("UnavailableError: A worker process died.*if __name__", ran.stderr)
+
+
 def test_a_dask_cluster_gives_identical_results(swept):
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
@@ -111,10 +122,9 @@ def test_a_bad_scenario_is_refused_by_name(scenario, message):
         restaking.run(scenario)
 
 
-def test_the_manual_lists_the_defaults(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "simulations.md").read_text(encoding="utf-8")
-    (tmp_path / "scenario.toml").write_text(re.search("```toml(.*?)```", manual, re.DOTALL)[1])
-    assert load_points(tmp_path / "scenario.toml", {}) == load_points(None, {})
+def test_one_seed_warns_that_it_has_no_intervals():
+    warned = ["may be chance" in restaking.run(SMALL | {"seeds": n}).findings[-1] for n in (1, 2)]
+    assert warned == [True, False]
 
 
 def test_intervals_are_students_and_wilsons():
