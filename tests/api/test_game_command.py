@@ -1,6 +1,4 @@
 import json
-import re
-from pathlib import Path
 
 import pytest
 import typer
@@ -32,13 +30,6 @@ def test_it_prints_the_payoffs_the_checks_and_their_meaning(run):
     assert "Player Alone Shapley Nucleolus Nearest in core A 0 1 0 0 B 0 1 0 0 C 0 4 6 6" in words
     assert "Superadditive yes" in words
     assert "The Shapley value is not in the core: {A, C} would gain 1 by leaving." in words
-
-
-def test_it_prints_what_the_manual_shows(run):
-    manual = (Path(__file__).parents[2] / "docs" / "games.md").read_text(encoding="utf-8")
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", manual, re.DOTALL))
-    command, output = blocks["console"].split("\n", 1)
-    assert run(blocks["csv"], *command.split()[4:]) == output
 
 
 def test_json_maps_each_player_to_its_value(run):

@@ -147,8 +147,16 @@ def memory():
 
 
 def coverage():
-    """How often an interval holds the true value. Past 15 players, a run 8 times as long stands in."""
-    for accounts, seeds in ((14, 100), (200, 20), (10_000, 1)):
+    """How often an interval holds the true value.
+
+    Past 15 players, a run 8 times as long stands in, and its own margin is added in quadrature.
+    """
+
+    def margin(payoff, player):
+        low, high = payoff.intervals[player] if payoff.intervals else (0, 0)
+        return (high - low) / 2
+
+    for accounts, seeds in ((14, 600), (200, 20), (10_000, 1)):
         for spare in (0, 0.5):
             game = Game.from_scarcity(*market(accounts // 2, accounts // 2, accounts, spare))
             estimates = [games.sample_shapley(game, seed=seed) for seed in range(seeds)]
@@ -158,12 +166,17 @@ def coverage():
             )
             line = f"{accounts:6,} accounts, {spare:3.0%} spare, {samples:,} orders:"
             for side, title in (("p", "providers"), ("b", "buyers")):
-                cases = [(truth[p], e[p], *e.intervals[p]) for e in estimates for p in truth if p[0] == side]
-                true, estimate, low, high = np.array(cases, dtype=float).T
-                covered = np.mean((low <= true) & (true <= high))
-                error = np.linalg.norm(estimate - true) / np.linalg.norm(true)
+                cases = [
+                    (truth[p], e[p] - truth[p], np.hypot(margin(e, p), margin(truth, p)))
+                    for e in estimates
+                    for p in truth
+                    if p[0] == side
+                ]
+                true, errors, margins = np.array(cases, dtype=float).T
+                covered = np.mean(np.abs(errors) <= margins)
+                error = np.linalg.norm(errors) / np.linalg.norm(true)
                 line += f"   {title} {covered:.1%} covered, error {error:.2%}"
-            print(line)
+            print(line, flush=True)
 
 
 def analysis():
@@ -182,5 +195,7 @@ def analysis():
 
 if __name__ == "__main__":
     sections = {section.__name__: section for section in (peer, scale, memory, coverage, analysis)}
+    if not sections.keys() >= set(sys.argv[1:]):
+        sys.exit(f"Choose from: {' '.join(sections)}")
     for name in sys.argv[1:] or sections:
         sections[name]()

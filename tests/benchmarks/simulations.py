@@ -87,5 +87,7 @@ def replay(jobs, machines, prices):
 
 if __name__ == "__main__":
     parts = {"scale": scale, "studies": studies, "replay": replay}
+    if sys.argv[1:] and sys.argv[1] not in parts:
+        sys.exit(f"Choose from: {' '.join(parts)}")
     met = parts[sys.argv[1]](*sys.argv[2:]) if sys.argv[1:] else all([studies(), scale()])
     sys.exit(0 if met else "A target was missed.")

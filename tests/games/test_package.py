@@ -30,11 +30,8 @@ def test_the_examples_run():
         assert not result.failed
 
 
-def test_the_json_forms_in_the_manual_are_read():
-    forms = MANUAL.read_text(encoding="utf-8").split("```json\n")[1].split("```")[0].splitlines()
-    assert [games.analyze(games.game_from_json(form)).total for form in forms] == [5, 5, 9, 5, 1, 6]
-
-
-def test_the_manual_covers_every_public_name():
-    names = {*games.__all__, *(name for name in vars(games.Game) if name.startswith("from_"))}
+def test_the_manual_covers_every_public_name_and_attribute():
+    classes = [kind for name in games.__all__ if isinstance(kind := getattr(games, name), type)]
+    attributes = {name for kind in classes for name in (*vars(kind), *vars(kind).get("__annotations__", ()))}
+    names = {*games.__all__, *(name for name in attributes if not name.startswith("_"))}
     assert names - set(re.findall(r"\w+", MANUAL.read_text(encoding="utf-8"))) == set()

@@ -21,8 +21,7 @@ const LEASES = {
 const REWARDS = {
   Epoch: (reward) => link(`epochs/${reward.epoch_id}`, `Epoch ${reward.epoch_id}`),
   Reward: (reward) => money(reward.amount),
-  "Why, in the asset's smallest unit": (reward) =>
-    reward.explanation.replace(session.account, "This account"),
+  Why: (reward) => reward.explanation.replace(session.account, "This account"),
 };
 
 export default async function () {
