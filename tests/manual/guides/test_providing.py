@@ -1,0 +1,127 @@
+"""docs/providing.md, word for word, for each kind of home. The agent runs as `join` set it up."""
+
+import json
+import re
+import subprocess
+import time
+from base64 import b64decode
+from contextlib import ExitStack
+
+import pytest
+
+from restake import wire
+from restake.ownership import akash
+from restake.ownership.filecoin import Key
+from restake.primitives.clock import format_time
+from restake_api.settings import Akash, Settings
+from tests.live import Users, serving
+from tests.manual.reader import Reader, commands
+from tests.ownership.conftest import akash_node
+
+__all__ = ["akash_node"]
+
+AKASH_KEY = bytes([1] * 32)
+AKASH_ADDRESS = akash.address_of(b64decode(json.loads(akash.sign(AKASH_KEY, b""))["pub_key"]["value"]))
+
+
+@pytest.fixture
+def provider(sqlite_url, tmp_path, akash_node):
+    """A reader who is signed in and has money. `client` is the same account."""
+    settings = Settings(
+        dev=True,
+        network="devnet",
+        port=0,
+        database=sqlite_url,
+        asset=wire.Asset("TOK", 6),
+        akash=Akash(akash_node.url),
+        terms={"independents": True},
+    )
+    with ExitStack() as stack:
+        server = stack.enter_context(serving(settings))
+        users = stack.enter_context(Users(server.url))
+        client = users.user("1000")
+        reader = stack.enter_context(
+            Reader(tmp_path / "home", RESTAKE_URL=client.url, RESTAKE_TOKEN=client.token)
+        )
+        reader.users, reader.client = users, client
+        yield reader
+
+
+def join(reader, line, sign):
+    """Paste what `sign` makes of the printed command, and agree to the cards and the stake."""
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(
+        line, shell=True, cwd=reader.home, env=reader.variables, text=True, **streams
+    ) as run:
+        told = ""
+        while not (asked := re.search(r"^  (\w+ \w+ sign .*)\n", told, re.MULTILINE)):
+            told += (more := run.stdout.readline())
+            assert more, told
+        told += run.communicate(f"{sign(asked[1]).strip()}\n\n\n")[0]
+    assert run.returncode == 0, told
+    return told
+
+
+def started(reader, joined):
+    """The machine, once its agent has passed a proof. `--dev` stands for systemd and a container engine."""
+    settings = re.search(r"^settings +(.*)", joined, re.MULTILINE)[1]
+    assert re.search(r"^build +sudo .* machine build-image .*\nstart +sudo systemctl", joined, re.MULTILINE)
+    reader.start(f"env -u RESTAKE_TOKEN restake agent --dev --config {settings}")
+    (machine,) = reader.client.machines.list()
+    assert reader.client.account.get().stake == 700_000_000
+    return reader.users.machine(reader.client, machine.name)
+
+
+def test_a_miner_joins_sells_and_keeps_time(provider):
+    client, worker = provider.client, Key.generate("bls")
+    client.dev.add_miner("t01234", str(Key.generate().address), worker=str(worker.address))
+    (line,) = commands(
+        "docs/providing.md", "restake provider join f01234", {"https://market.example": client.url}
+    )
+
+    def lotus(command):
+        assert command.startswith(f"lotus wallet sign {worker.address.format('devnet')} ")
+        return worker.sign(bytes.fromhex(command.split()[-1])).hex()
+
+    # With no signer named, a --dev market would make the miner up.
+    machine = started(provider, join(provider, f"{line} --signer {worker.address}", lotus))
+    assert (machine.resource, next(client.bindings.list()).role) == ("t01234", "worker")
+
+    listed, *_ = provider.follow("docs/providing.md", "restake provider machines")
+    assert "cpu ready" in listed
+    assert [(offer.price, offer.notice_s, offer.max_duration_s) for offer in client.offers.search()] == [
+        (1_500_000, 600, 7 * 86400),
+        (2_500_000, None, 86400),
+    ]
+
+    next_month = int(time.time()) + 30 * 86400
+    provider.follow(
+        "docs/providing.md", "restake provider add-duty", {"2027-01-31T22:00Z": format_time(next_month)}
+    )
+    calendar = client.machines.get(machine.id).calendar
+    assert [(duty.starts_at, duty.ends_at) for duty in calendar if not duty.weekly] == [
+        (next_month, next_month + 7200)
+    ]
+    assert [duty.weekly for duty in calendar if duty.weekly] == [
+        wire.Weekly(["sat", "sun"], "22:00", "02:00", "Europe/Berlin")
+    ]
+    assert [offer.state for offer in client.offers.list()] == ["paused", "paused"]
+
+
+def test_an_akash_provider_joins(provider, akash_node):
+    akash_node.providers.add(AKASH_ADDRESS)
+    (provider.home / "provider.key").write_text(f"{AKASH_KEY.hex()}\n")
+    own = {"akash1qufa3xzrf34qvwyejkhvnc4psf49fftaw0asmh": AKASH_ADDRESS}
+    line, sign = commands("docs/providing.md", "restake provider join akash1", own)
+
+    def as_printed(command):
+        assert command.replace("KEY_FILE", "provider.key").split()[:-1] == sign.split()[:-1]
+        return provider.run(command.replace("KEY_FILE", "provider.key"))
+
+    machine = started(provider, join(provider, line, as_printed))
+    assert provider.client.offers.publish(machine.id, "1").home == "akash"
+
+
+def test_an_independent_joins(provider):
+    machine = started(provider, provider.run("restake provider join independent", typed="\n\n"))
+    assert provider.client.offers.publish(machine.id, "1").home == "independent"
