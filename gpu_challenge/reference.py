@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpu_challenge import protocol
+from gpu_challenge.integer_product import PIECE_TERMS, integer_product
 from gpu_challenge.keystream import write_keystream
 from gpu_challenge.protocol import EXACT_FLOAT_TERMS, LEAF_BYTES, TILE, Shape
 
@@ -36,6 +37,7 @@ def true_digests(
 
 def true_leaves(shape: Shape, seed: bytes, picked: Sequence[int]) -> Iterator[tuple[int, NDArray[np.uint8]]]:
     """Leaves in one column of tiles share their rows of B, so they are made in one product."""
+    multiply = (shape.side >= PIECE_TERMS and integer_product()) or exact_product
     columns = defaultdict(list)
     for leaf in picked:
         columns[leaf % shape.tiles_per_side].append(leaf)
@@ -47,7 +49,7 @@ def true_leaves(shape: Shape, seed: bytes, picked: Sequence[int]) -> Iterator[tu
         for leaf, a_rows in zip(leaves, a_bands, strict=True):
             block, row = divmod(leaf // shape.tiles_per_side, shape.tiles_per_side)
             write_keystream(a_rows, seed, protocol.FIRST_A_STREAM + block, row * a_rows.size)
-        tiles = mix(exact_product(a_bands.reshape(-1, shape.side), b_rows))
+        tiles = mix(multiply(a_bands.reshape(-1, shape.side), b_rows))
         yield from zip(leaves, tiles.reshape(-1, TILE, TILE), strict=True)
 
 
