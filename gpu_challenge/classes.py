@@ -164,7 +164,7 @@ def _positive(entry: Mapping[str, Any], key: str) -> float:
 def _spellings(entry: Mapping[str, Any]) -> frozenset[str]:
     """The class's name, and each model with or without a form and a size, in either order."""
     gigabytes = {entry["memory_gb"], entry.get("memory_mib", 0) // 1024} - {0}
-    sizes = ["", *(f"{size}{unit}" for size in gigabytes for unit in ("gb", "gi", "gib"))]
+    sizes = ["", *(f"{size}{unit}" for size in gigabytes for unit in ("", "g", "gb", "gi", "gib"))]
     spellings = {entry["name"]}
     for model in _words(entry, "models"):
         for form in ["", *_words(entry, "forms")]:

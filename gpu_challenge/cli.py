@@ -151,6 +151,7 @@ def calibrate(
     name: Annotated[str | None, typer.Option(help="The class's name. By default, the device's.")] = None,
     device_index: DeviceIndex = 0,
     rounds: Rounds = 5,
+    as_json: Json = False,
 ) -> None:
     """Measure a card that you trust, and write its class to a file that a market can load."""
     with _plain_errors():
@@ -161,8 +162,9 @@ def calibrate(
         with report.progress_bar(rounds * len(STEPS)) as on_step:
             entry = calibration.calibrate(device, gpu_class, rounds, on_step)
         calibration.add_to_file(out, entry)
-    _show_classes([find_class(gpu_class.name, load_classes(out))])
-    report.say(f"Saved in {out}.")
+    _show_classes([find_class(gpu_class.name, load_classes(out))], as_json)
+    if not as_json:
+        report.say(f"Saved in {out}.")
 
 
 @app.command()
@@ -189,18 +191,27 @@ def bench(device_index: DeviceIndex = 0, rounds: Rounds = 5, as_json: Json = Fal
 def list_classes(
     spelling: Annotated[str | None, typer.Argument(help="Show only what this name can mean.")] = None,
     class_files: ClassFiles = None,
+    as_json: Json = False,
 ) -> None:
     """List the hardware classes and their bounds."""
     with _plain_errors():
         classes = load_classes(*class_files or ())
-        _show_classes(list(classes.values()) if spelling is None else match_classes(spelling, classes))
+        shown = list(classes.values()) if spelling is None else match_classes(spelling, classes)
+    _show_classes(shown, as_json)
 
 
 app.command()(power)
 app.command()(memory_map)
 
 
-def _show_classes(classes: Sequence[GpuClass]) -> None:
+def _show_classes(classes: Sequence[GpuClass], as_json: bool) -> None:
+    if as_json:
+        fields = ("name", "memory_gb", "estimated", "fill_bound_s", "sweep_bound_s")
+        listed = [
+            {f: getattr(c, f) for f in fields} | {"proved_bytes": c.shape.stored_bytes} for c in classes
+        ]
+        typer.echo(json.dumps({"classes": listed}))
+        return
     rows = [
         (c.label, format_bytes(c.shape.stored_bytes), f"{c.fill_bound_s:.2f} s", f"{c.sweep_bound_s:.2f} s")
         for c in classes

@@ -1,7 +1,16 @@
+import getpass
+import os
+import shutil
+import socket
+import subprocess
+import time
+
 import pytest
 
 from gpu_challenge import Challenge, GpuClass
 from gpu_challenge.protocol import Shape
+
+SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 
 
 @pytest.fixture(scope="package", autouse=True)
@@ -34,3 +43,39 @@ def converse():
         return challenge.transcript
 
     return run
+
+
+@pytest.fixture
+def sshd(tmp_path):
+    """A real server on loopback. Gives the arguments that reach it, all but the key `tmp_path/user`."""
+    if not SSHD or not shutil.which("ssh"):
+        pytest.skip("needs OpenSSH's client and server")
+    for key in "host", "user":
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / key], check=True)
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    (tmp_path / "known").write_text(f"[127.0.0.1]:{port} {(tmp_path / 'host.pub').read_text()}")
+    (tmp_path / "config").write_text(
+        f"ListenAddress 127.0.0.1:{port}\nHostKey {tmp_path}/host\nAuthorizedKeysFile {tmp_path}/user.pub\n"
+        f"PidFile {tmp_path}/pid\nStrictModes no\n"
+        "PasswordAuthentication no\nKbdInteractiveAuthentication no\n"
+    )
+    command = [SSHD, "-D", "-e", "-f", tmp_path / "config"]
+    if (check := subprocess.run([*command, "-t"], capture_output=True, text=True)).returncode:
+        pytest.skip(f"sshd cannot run here: {check.stderr.strip()}")
+    options = [
+        f"UserKnownHostsFile={tmp_path}/known",
+        "BatchMode=yes",
+        "IdentitiesOnly=yes",
+        "IdentityAgent=none",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None and not (tmp_path / "pid").exists():
+                time.sleep(0.02)
+            yield [
+                f"--ssh=ssh://{getpass.getuser()}@127.0.0.1:{port}",
+                *(f"--ssh-option={o}" for o in options),
+            ]
+        finally:
+            server.terminate()

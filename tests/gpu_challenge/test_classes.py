@@ -12,7 +12,7 @@ SPELLINGS = {
     "H200": "NVIDIA H200|h200 141Gi SXM5|H200-SXM",
     "B200": "NVIDIA B200|b200",
     "A100-SXM-40GB": "NVIDIA A100-SXM4-40GB|a100 40Gi SXM4",
-    "A100-SXM-80GB": "NVIDIA A100-SXM4-80GB|a100 80Gi SXM4|A100-80GB-SXM",
+    "A100-SXM-80GB": "NVIDIA A100-SXM4-80GB|a100 80Gi SXM4|A100-80GB-SXM|a100-sxm-80|A100 80G SXM",
     "A100-PCIe-80GB": "NVIDIA A100 80GB PCIe|a100 80Gi PCIe",
     "A100-PCIe-40GB": "NVIDIA A100-PCIE-40GB",
     "L4": "NVIDIA L4|L4",
@@ -51,6 +51,7 @@ def test_spellings_find_their_class(name):
         ("H100", "H100-SXM H100-NVL H100-PCIe"),
         ("A100", "A100-SXM-80GB A100-PCIe-80GB A100-SXM-40GB A100-PCIe-40GB"),
         ("A100-80GB", "A100-SXM-80GB A100-PCIe-80GB"),
+        ("a100-40", "A100-SXM-40GB A100-PCIe-40GB"),
         ("A100 SXM4", "A100-SXM-80GB A100-SXM-40GB"),
         ("A100 PCIE", "A100-PCIe-80GB A100-PCIe-40GB"),
         ("Tesla V100", "V100-16GB V100-32GB"),
@@ -75,7 +76,7 @@ def test_a_family_matches_all_its_classes_and_finds_none(text, names):
             "RTX A5000",
             "a5000",
         ),
-        *("Quadro RTX 6000", "rtx6000 24Gi", "Q RTX 6000", "RTX6000", "H200 NVL", "", "NVIDIA"),
+        *("Quadro RTX 6000", "rtx6000 24Gi", "Q RTX 6000", "RTX6000", "H200 NVL", "A100-8", "", "NVIDIA"),
     ],
 )
 def test_a_look_alike_is_an_error_with_candidates(text):

@@ -1,12 +1,6 @@
-import getpass
 import json
-import os
 import shlex
-import shutil
-import socket
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -20,7 +14,6 @@ pytestmark = pytest.mark.skipif(
     torch.cuda.is_available(), reason="written for a machine whose device is its CPU"
 )
 
-SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 # Neither device fills until both have their seed, so this passes only if steps start together.
 TWO_DEVICES = """if True:
     import threading
@@ -119,6 +112,12 @@ def test_calibrate_adds_to_a_class_file_and_spares_other_files(tmp_path):
     assert notes.read_text() == "[]"
 
 
+def test_classes_lists_what_a_name_can_mean_for_programs_too():
+    bounds = {"fill_bound_s": 2.66, "sweep_bound_s": 1.09, "proved_bytes": 299 << 28}
+    h100 = {"name": "H100-SXM", "memory_gb": 80, "estimated": False, **bounds}
+    assert json.loads(run("classes", "h100-sxm-80", "--json")[1]) == {"classes": [h100]}
+
+
 def test_bench_sets_rates_beside_baselines():
     status, output = run("bench", "--json", "--rounds", 1)
     figures = {figure["name"]: figure for figure in json.loads(output)["figures"]}
@@ -158,42 +157,6 @@ def test_doctor_judges_each_card_alone(tmp_path, monkeypatch):
     for finding, (subject, level, words) in zip(found, expected, strict=True):
         assert (finding["subject"], finding["level"]) == (subject, level)
         assert words in finding["message"]
-
-
-@pytest.fixture
-def sshd(tmp_path):
-    """A real server on loopback. Gives the arguments that reach it, all but the key `tmp_path/user`."""
-    if not SSHD or not shutil.which("ssh"):
-        pytest.skip("needs OpenSSH's client and server")
-    for key in "host", "user":
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / key], check=True)
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    (tmp_path / "known").write_text(f"[127.0.0.1]:{port} {(tmp_path / 'host.pub').read_text()}")
-    (tmp_path / "config").write_text(
-        f"ListenAddress 127.0.0.1:{port}\nHostKey {tmp_path}/host\nAuthorizedKeysFile {tmp_path}/user.pub\n"
-        f"PidFile {tmp_path}/pid\nStrictModes no\n"
-        "PasswordAuthentication no\nKbdInteractiveAuthentication no\n"
-    )
-    command = [SSHD, "-D", "-e", "-f", tmp_path / "config"]
-    if (check := subprocess.run([*command, "-t"], capture_output=True, text=True)).returncode:
-        pytest.skip(f"sshd cannot run here: {check.stderr.strip()}")
-    options = [
-        f"UserKnownHostsFile={tmp_path}/known",
-        "BatchMode=yes",
-        "IdentitiesOnly=yes",
-        "IdentityAgent=none",
-    ]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
-        try:
-            while server.poll() is None and not (tmp_path / "pid").exists():
-                time.sleep(0.02)
-            yield [
-                f"--ssh=ssh://{getpass.getuser()}@127.0.0.1:{port}",
-                *(f"--ssh-option={o}" for o in options),
-            ]
-        finally:
-            server.terminate()
 
 
 def test_verify_over_ssh_brings_its_own_prover(sshd, tmp_path):
