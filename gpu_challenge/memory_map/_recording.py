@@ -13,6 +13,17 @@ from numpy.typing import NDArray
 from gpu_challenge.memory_map._sketch import ACCESSES, KERNEL_FAMILIES
 
 _VERSION = 1
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    KeyError,
+    AttributeError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +59,7 @@ class Recording:
                     if not recording._is_consistent():
                         raise ValueError("its parts do not fit together")
                     return recording
-            except (ValueError, TypeError, KeyError, AttributeError, zipfile.BadZipFile, zlib.error) as error:
+            except _DAMAGE as error:
                 raise ValueError(f"{path} is not a whole recording from Tracer: {error}") from error
         raise ValueError(f"{path} is in format {version}, and this release reads format {_VERSION}.")
 

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 
@@ -34,8 +35,10 @@ class Calibration:
     scores: tuple[float, ...]
 
     def __post_init__(self) -> None:
-        if len(self.scores) < MIN_WINDOWS or not all(map(math.isfinite, (*self.scores, self.rate_hz))):
-            raise ValueError(f"A calibration needs a rate and at least {MIN_WINDOWS} scores, all finite.")
+        if not _is_finite(self.rate_hz) or self.rate_hz <= 0:
+            raise ValueError(f"rate_hz must be a number above zero, not {self.rate_hz!r}.")
+        if len(self.scores) < MIN_WINDOWS or not all(map(_is_finite, self.scores)):
+            raise ValueError(f"A calibration needs at least {MIN_WINDOWS} scores, all finite numbers.")
         object.__setattr__(self, "scores", tuple(sorted(self.scores)))
 
     def p_value(self, score: float) -> float:
@@ -49,11 +52,17 @@ class Calibration:
         try:
             stored = json.loads(Path(path).read_bytes())
             if stored["version"] != _VERSION:
-                raise ValueError(f"it is in format {stored['version']}, and this release reads {_VERSION}.")
+                raise ValueError(f"it is in format {stored['version']!r}, and this release reads {_VERSION}.")
             return cls(stored["source"], stored["rate_hz"], Settings(**stored["settings"]), stored["scores"])
-        except (ValueError, TypeError, KeyError) as error:
+        except json.JSONDecodeError as error:
+            raise ValueError(f"{path} is not a usable power calibration: it is not JSON. {error}.") from error
+        except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
             cause = f"it has no {error}." if isinstance(error, KeyError) else error
             raise ValueError(f"{path} is not a usable power calibration: {cause}") from error
+
+
+def _is_finite(value: object) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)
 
 
 def calibrate(traces: Trace | Iterable[Trace], settings: Settings = _DEFAULTS) -> Calibration:

@@ -67,11 +67,20 @@ def test_the_command_reports_and_draws_a_saved_recording(tmp_path):
     assert "KV cache" in (tmp_path / "map.svg").read_text()
 
 
+def mark_as_encrypted(path, recording):
+    """One flipped bit in the archive's directory does that."""
+    recording.save(path)
+    data = bytearray(path.read_bytes())
+    data[data.rindex(b"PK\1\2") + 8] ^= 1
+    path.write_bytes(data)
+
+
 @pytest.mark.parametrize(
     ("spoil", "why"),
     [
         (lambda path, _: path.write_text("a,b"), "not a whole recording"),
         (lambda path, _: path.write_bytes((RUNS / f"{NAMES[0]}.npz").read_bytes()[:9000]), "not a whole"),
+        (mark_as_encrypted, "not a whole recording"),
         (lambda path, r: replace(r, pages=r.pages + 1).save(path), "do not fit together"),
         (lambda path, _: np.savez(path, version=2), "format 2"),
     ],

@@ -111,6 +111,8 @@ def test_a_calibration_is_saved_with_its_settings(calibration, tmp_path):
         RunningAlarm(calibration, Settings(frame_s=32))
     for text, why in (
         (path.read_text().replace('"version": 1', '"version": 2'), "format 2"),
+        (path.read_text().replace('"rate_hz": 4.0', '"rate_hz": 0'), "rate_hz must be a number above zero"),
+        ("time,watts", "not JSON"),
         ("{}", "no 'version'"),
     ):
         path.write_text(text)
