@@ -5,12 +5,15 @@ import csv
 import os
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import suppress
 
 import structlog
 
 from restake.agent import programs
 
 WATCH_S = 5.0
+RELEASE_S = 20.0
+_RELEASE_POLL_S = 0.25
 # A display, or what the driver keeps for itself. The smallest cards' proofs leave about twice this spare.
 _TOLERATED_MIB = 640
 _TIMEOUT_S = 20
@@ -25,7 +28,7 @@ class HomeWatch:
         self, uuids: Collection[str], leased: Callable[[], set[str]], changed: Callable[[], None]
     ) -> None:
         self.busy: set[str] = set()
-        self._gpus = {uuid for uuid in uuids if uuid.startswith("GPU-")}
+        self._gpus = _gpus_among(uuids)
         self._leased = leased
         self._changed = changed
         self._turn = asyncio.Lock()
@@ -62,6 +65,19 @@ class HomeWatch:
             _log.info("home use", devices=sorted(busy))
             self.busy = busy
             self._changed()
+
+
+async def until_released(uuids: Collection[str]) -> None:
+    """The driver frees a killed job's memory a moment late, and a proof before then would fail for room."""
+    gpus = _gpus_among(uuids)
+    with suppress(TimeoutError, programs.ProgramError):
+        async with asyncio.timeout(RELEASE_S):
+            while gpus and await _in_use(gpus):
+                await asyncio.sleep(_RELEASE_POLL_S)
+
+
+def _gpus_among(uuids: Collection[str]) -> set[str]:
+    return {uuid for uuid in uuids if uuid.startswith("GPU-")}
 
 
 async def _in_use(uuids: set[str]) -> set[str]:

@@ -11,6 +11,7 @@ import structlog
 from msgspec.structs import replace
 
 from restake import wire
+from restake.agent.home_use import until_released
 from restake.wire.access import RELAYS_PER_LEASE
 from restake.wire.agent import AccessClosed, AccessFailed, AccessOpened, Grant
 
@@ -191,6 +192,7 @@ class Tenancy:
                 _log.error("access could not be closed", lease=self.grant.lease_id, cause=repr(error))
                 await asyncio.sleep(RETRY_S)
             else:
+                await until_released(self.grant.uuids)
                 _log.info("access closed", lease=self.grant.lease_id)
                 self._has_opened = False
                 return

@@ -160,6 +160,7 @@ def test_memory_is_kept_back_during_a_lease_and_lent_to_each_pulse(rig, smi):
     assert (home.hear(), held_in_pulse) == (Answer(1, OK), [None])
     home.say(Judged("pulse", {"GPU-0": "Passed."}))
     eventually(lambda: ballast._held is not None)
+    smi.shows()
     home.say(Assignments([], [1]))
     assert home.hear() == AccessClosed(1)
     eventually(lambda: ballast._held is None)

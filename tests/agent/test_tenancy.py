@@ -7,11 +7,12 @@ from contextlib import asynccontextmanager
 import pytest
 
 from restake import wire
-from restake.agent import tenancy
+from restake.agent import home_use, tenancy
 from restake.agent.access import Doorkeeper
 from restake.agent.notebook import Notebook, open_notebook
 from restake.client import ConflictError
 from restake.wire.agent import AccessClosed, AccessFailed, AccessOpened, Assignments, Grant
+from tests.agent.wires import NvidiaSmi
 
 HOUR = 3600
 
@@ -137,6 +138,32 @@ async def test_closing_does_not_wait_for_a_slow_start_and_is_reported_only_once_
         d.may_close.set()
         await d.until(lambda: d.reports)
         assert (d.calls, d.reports) == (["open", "close", "close", "close"], [AccessClosed(1)])
+
+
+@pytest.mark.parametrize("is_freed", [True, False])
+async def test_closing_waits_a_while_for_the_driver_to_free_the_buyers_memory(
+    tmp_path, monkeypatch, is_freed
+):
+    smi, look, looks = NvidiaSmi(tmp_path, monkeypatch), home_use._in_use, []
+
+    async def dying(uuids):
+        looks.append((await look(uuids), d.keeper.leased(), AccessClosed(1) in d.reports))
+        if is_freed:  # The process goes first, and then its memory.
+            smi.shows("", "GPU-0, 9000" if len(looks) == 1 else "GPU-0, 1")
+        return looks[-1][0]
+
+    smi.shows("GPU-0, 4242, 9000", "GPU-0, 9000")
+    monkeypatch.setattr(home_use, "_in_use", dying)
+    monkeypatch.setattr(home_use, "_RELEASE_POLL_S", 0.001)
+    monkeypatch.setattr(home_use, "RELEASE_S", HOUR if is_freed else 0.05)
+    async with desk() as d:
+        d.grant(HOUR)
+        await d.until(lambda: d.reports)
+        d.keeper.obey(Assignments([], [1]))
+        await d.until(lambda: AccessClosed(1) in d.reports)
+    if is_freed:
+        assert looks == [(in_use, {"GPU-0"}, False) for in_use in ({"GPU-0"}, {"GPU-0"}, set())]
+    assert d.keeper.leased() == set()
 
 
 async def test_a_failed_start_is_reported_in_one_line_and_cleaned_up():
