@@ -17,14 +17,14 @@ from typing import Any, Self
 
 from restake.ownership.filecoin import Address, AddressError
 
-__all__ = ["LocalLotus", "Multisig"]
+__all__ = ["FIRST_ID", "LocalLotus", "Multisig"]
 
 _NETWORK_NAME = "localnet-restake"
 _EPOCH_SECONDS = 30
 _DEADLINES, _DEADLINE_EPOCHS, _LOOKBACK_EPOCHS = 48, 60, 20
 _PERIOD_EPOCHS = _DEADLINES * _DEADLINE_EPOCHS
 _TIPSETS_KEPT = 100
-_FIRST_ID = 9_000_000  # Far from the IDs that people make up for miners.
+FIRST_ID = 9_000_000  # Far from the IDs that people make up for miners.
 _MAX_REQUEST_BYTES = 2**16
 _ID, _ACTOR = 0, 2
 
@@ -73,7 +73,7 @@ class _Table:
         else:
             name, actor = holder, _Actor("account", {"Address": _text(holder)})
         if name not in self.ids:
-            number = _FIRST_ID + len(self.actors)
+            number = FIRST_ID + len(self.actors)
             while f"t0{number}" in self.actors:
                 number += 1
             self.ids[name] = f"t0{number}"

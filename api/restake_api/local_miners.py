@@ -6,9 +6,9 @@ from typing import Self
 from restake import accounts, wire
 from restake.db import Database, Tx, columns
 from restake.ownership.filecoin import Address
-from restake.ownership.resources import resource_name
+from restake.ownership.resources import FILECOIN, home_of, resource_name
 from restake.primitives.errors import InvalidError
-from restake_api.local_lotus import LocalLotus
+from restake_api.local_lotus import FIRST_ID, LocalLotus
 
 _PREFIX = "local miner "
 _KEY_PROTOCOLS = (1, 3, 4)
@@ -18,9 +18,11 @@ def add_local_miner(tx: Tx, request: wire.AddLocalMiner) -> wire.AddLocalMiner:
     keys = [Address.parse(key) for key in (request.owner, request.worker or request.owner)]
     if any(key.protocol not in _KEY_PROTOCOLS for key in keys):
         raise InvalidError("not_a_key", "A local miner's owner and worker are f1, f3 or f410 addresses.")
-    miner = wire.AddLocalMiner(
-        resource_name(request.miner, "devnet"), *(key.format("devnet") for key in keys)
-    )
+    name = resource_name(request.miner, "devnet")
+    # One that the node cannot take would be stored all the same, and fail every later call.
+    if home_of(name) != FILECOIN or int(name.removeprefix("t0")) >= FIRST_ID:
+        raise InvalidError("not_a_miner_id", f"A local miner's ID is below t0{FIRST_ID}, such as t01000.")
+    miner = wire.AddLocalMiner(name, *(key.format("devnet") for key in keys))
     accounts.set_fact(tx, _PREFIX + miner.miner, wire.encode(miner).decode())
     return miner
 

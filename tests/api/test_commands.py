@@ -53,6 +53,7 @@ def test_an_offer_from_publication_to_a_verified_epoch(live, person):
     receipt = buyer(f"lease receipt {lease}")
     billed_s = sum(s["ends_at"] - s["starts_at"] for s in receipt["stretches"] if s["proof_id"])
     assert int(receipt["lease"]["paid"]) == 1000 * billed_s == 10_000_000 - int(buyer("balance")["available"])
+    assert buyer("key create both --scope buy,sell")["scopes"] == ["buy", "sell"]
     assert provider("provider record")["leases_ended"] == {"complaint": 1}
     (buyer.folder / "f.json").write_text(
         '{"finding": {"tool": "power", "summary": "A line.", "details": {}}}'
@@ -93,7 +94,10 @@ def test_a_provider_keeps_time_and_takes_its_gpus_back(live, person):
     client, buyer = live.provider(), person(live.user("10"))
     live.agent(client)
     provider, machine = person(client), live.machine(client).id
-    duty = provider(f"provider add-weekly-duty {machine} sat,Sun 2:00 04:30 Europe/Berlin")
+    assert "'mon-fri' is not a day" in provider.fails(
+        f"provider add-weekly-duty {machine} mon-fri 2:00 3:00 UTC"
+    )
+    duty = provider(f"provider add-weekly-duty {machine} sat,Sunday 2:00 04:30 Europe/Berlin")
     assert duty["weekly"] == {
         "days": ["sat", "sun"],
         "start": "02:00",

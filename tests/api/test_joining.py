@@ -11,7 +11,7 @@ import pytest
 import typer
 
 from gpu_challenge import Device
-from restake.client import Client, ConflictError, ForbiddenError, NotFoundError
+from restake.client import Client, ConflictError, ForbiddenError, InvalidError, NotFoundError
 from restake.ownership import akash
 from restake.ownership.filecoin import Key
 from restake_api.cli import ssh_settings
@@ -88,6 +88,12 @@ def test_a_failure_names_its_cause(live, person, wallet):
     assert "has no card 'GPU-x'" in provider.fails(f"provider join t0501 --signer {NAMES[0]} --device GPU-x")
     assert "Dedicate a card" in provider.fails("provider join t0501 --yes --shares-post")
     assert "only GPUs that have a home" in provider.fails("provider join independent")
+
+
+@pytest.mark.parametrize("name", ["independent", "http://127.0.0.1/machines/1", "t09000000"])
+def test_what_is_no_miner_never_enters_the_table_of_made_up_ones(live, name):
+    with pytest.raises(InvalidError, match="below t09000000"):
+        live.user().dev.add_miner(name, NAMES[0])
 
 
 def test_the_providers_own_node_can_sign(live, person, monkeypatch):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from restake.primitives.errors import InvalidError, UnauthenticatedError
-from restake_api.cli.commands import ROWS, Json, Limit, command, group, seconds
+from restake_api.cli.commands import ROWS, Json, Limit, command, group, seconds, split_commas
 from restake_api.cli.profile import connect, market_url, open_wallet, save_profile
 from restake_api.cli.ssh_settings import renew_token
 from restake_api.text import printable
@@ -110,11 +110,13 @@ keys = group(app, "key", "Make and revoke API keys.")
 @command(keys, "create")
 def create_key(
     name: str,
-    scope: Annotated[list[str], typer.Option(help="read, buy, sell, agent or funds. Repeat it for several.")],
+    scope: Annotated[
+        list[str], typer.Option(help="read, buy, sell, agent or funds. Repeat it, or use commas.")
+    ],
     days: Annotated[float | None, typer.Option(help="Let the key expire.")] = None,
 ) -> object:
     """Make a key. Its token is shown this once."""
-    scopes: Any = scope  # The market names a scope that does not exist.
+    scopes: Any = split_commas(scope)  # The market names a scope that does not exist.
     return connect().keys.create(name, scopes, lifetime_s=None if days is None else seconds(24 * days))
 
 

@@ -60,7 +60,7 @@ def _fields(message: Any, asset: wire.Asset | None) -> list[str]:
     rows, sections = [], []
     for name, value in fields.items():
         label = _label(name) if isinstance(message, msgspec.Struct) else printable(name)
-        if value in (None, [], {}) or name in _IMPLIED:
+        if value in (None, [], (), {}) or name in _IMPLIED:
             continue
         if _is_nested(value):
             sections += ["", f"{label}:", *(f"  {line}".rstrip() for line in _lines(value, asset))]

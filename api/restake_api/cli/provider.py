@@ -15,6 +15,7 @@ from restake_api.cli.profile import connect
 app = typer.Typer()
 provider_app = group(app, "provider", "Prove ownership, stake, and look after your machines.")
 
+_WEEK = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 Signers = Annotated[
     list[str] | None,
@@ -171,12 +172,18 @@ def add_weekly_duty(
     reason: str = "maintenance",
 ) -> object:
     """Keep the same hours free every week."""
-    names: Any = (
-        ("mon,tue,wed,thu,fri,sat,sun" if days == "daily" else days).lower().replace(",", " ").split()
-    )
     return connect().machines.add_weekly_duty(
-        machine, names, start.zfill(5), end.zfill(5), zone, reason=reason
+        machine, _weekdays(days), start.zfill(5), end.zfill(5), zone, reason=reason
     )
+
+
+def _weekdays(text: str) -> list[Any]:
+    days: list[str] = []
+    for word in text.lower().replace(",", " ").split():
+        if not (named := [day[:3] for day in _WEEK if word in (day, day[:3], "daily")]):
+            raise InvalidError("bad_day", f"{word!r} is not a day. Write days like sat,sun, or daily.")
+        days += named
+    return days
 
 
 @command(provider_app)

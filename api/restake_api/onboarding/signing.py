@@ -12,7 +12,7 @@ import typer
 from restake import wire
 from restake.client import Client, ForbiddenError, InvalidError
 from restake.ownership.filecoin import Address, Key, Lotus, parse_signature
-from restake.ownership.resources import AKASH, home_of
+from restake.ownership.resources import AKASH, FILECOIN, home_of
 from restake.primitives.config_files import read_text, write_private
 from restake_api.cli.profile import home
 from restake_api.text import printable
@@ -34,7 +34,7 @@ def bind(
     terms = client.market().terms
     if home_of(resource) == AKASH:
         signers = [resource]
-    elif terms.dev and not signers:
+    elif terms.dev and not signers and home_of(resource) == FILECOIN:
         return _bind_made_up(client, resource)
     path = home() / f"join-{resource}.json"
     draft = _resume(path, terms.url, client.account.get().address) or _Draft(
