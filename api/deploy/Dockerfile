@@ -1,5 +1,6 @@
 # The market's server. From the top of the checkout: docker build -f api/deploy/Dockerfile -t restake .
-ARG BASE=python:3.11-slim
+# Bookworm's pg_dump is version 15, as the server in compose.yaml is.
+ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
 RUN python -m venv /opt/restake
@@ -13,6 +14,7 @@ COPY . ./
 RUN pip install -c constraints.txt '.[postgres]'
 
 FROM ${BASE}
+RUN apt-get update && apt-get install -y --no-install-recommends postgresql-client && rm -r /var/lib/apt/lists/*
 RUN useradd --uid 10001 --create-home --home-dir /market restake
 COPY --from=build /opt/restake /opt/restake
 ENV PATH=/opt/restake/bin:$PATH NUMBA_CACHE_DIR=/tmp/numba

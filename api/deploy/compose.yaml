@@ -3,7 +3,7 @@ name: restake
 
 x-service: &service
   restart: unless-stopped
-  logging: { driver: local }
+  logging: { driver: json-file, options: { max-size: 20m, max-file: "5" } }
 
 services:
   proxy:
@@ -27,6 +27,7 @@ services:
         TORCH_FLAGS: ${TORCH_FLAGS:-}
     environment:
       RESTAKE_PUBLIC_URL: https://${RESTAKE_DOMAIN}
+      RESTAKE_URL: http://127.0.0.1:8400 # For `restake admin`, beside the server.
       RESTAKE_DATABASE: postgresql://restake@database/restake
       PGPASSWORD: ${POSTGRES_PASSWORD:?Put a password for the database in .env}
       RESTAKE_TRUSTED_PROXIES: 172.30.84.2

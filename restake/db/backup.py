@@ -206,7 +206,7 @@ def _run(program: str, engine: sa.Engine, *arguments: str) -> None:
     except FileNotFoundError:
         raise InvalidError(
             "missing_program",
-            f"{program} is not on the PATH. Install PostgreSQL's client, no older than its server.",
+            f"{program} is not on the PATH. Install PostgreSQL's client, of its server's version.",
         ) from None
     if done.returncode:
         said = " ".join(done.stderr.split())[:500] or f"it ended with status {done.returncode}"
