@@ -31,11 +31,10 @@ def read_key(path: Path) -> "LocalAccount":
 def unlock(keystore: str, path: Path) -> "LocalAccount":
     from eth_account import Account
 
+    password = ask_password(f"Password for {path.name}")
     try:
-        wallet: LocalAccount = Account.from_key(
-            Account.decrypt(keystore, ask_password(f"Password for {path.name}"))
-        )
-    except (ValueError, KeyError, TypeError, NotImplementedError) as error:
+        wallet: LocalAccount = Account.from_key(Account.decrypt(keystore, password))
+    except Exception as error:  # The library does not check a keystore's fields before it uses them.
         fault = "The password is wrong for" if "MAC mismatch" in str(error) else "Cannot read the keystore"
         raise InvalidError("bad_keystore", f"{fault} {path}.") from None
     return wallet

@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from restake import wire
 from restake.primitives.config_files import convert, read_toml
+from restake.primitives.errors import InvalidError
 from restake.wire.access import Host, Port
 from restake.wire.market import Image
 
@@ -108,7 +109,9 @@ def load_config(path: Path | None, **flags: object) -> AgentConfig:
     given = {name: value for name, value in flags.items() if value is not None}
     if path is None:
         return convert(given, AgentConfig, "the flags")
-    config = convert(read_toml(path) | given, AgentConfig, str(path))
+    if not (document := read_toml(path)):  # The defaults would sell every card, PoSt's included.
+        raise InvalidError("bad_settings", f"{path} is empty. Restore it, or remove it and join again.")
+    config = convert(document | given, AgentConfig, str(path))
 
     def beside(name: str) -> str:
         return str(path.parent.absolute() / Path(name).expanduser())

@@ -94,8 +94,9 @@ class Client(Renting):
         """A server on this very machine may go by any name, such as its public one."""
         return self.market().terms.url if is_loopback(urlsplit(self.url).hostname or "") else self.url
 
-    def sign_out(self) -> None:
-        self._api.send("DELETE", "/sessions/current")
+    def sign_out(self, *, everywhere: bool = False) -> None:
+        """`everywhere` ends all of the account's sessions, as for a lost token. API keys stay."""
+        self._api.send("DELETE", "/sessions" if everywhere else "/sessions/current")
         self._api.token = self._api.signer = None
         self.chain = Chain(self._api)
 

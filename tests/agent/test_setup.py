@@ -59,6 +59,7 @@ def test_joining_again_changes_the_token_and_loses_no_edit(tmp_path):
     [
         ("devises = []", "Did you mean devices"),
         ("devices = []", "devices"),
+        ("", "is empty"),
         ('[ssh]\naddress = "-oProxyCommand=id"', "ssh.address"),
         ("[ssh]\nports = [2, 1]", "the first and the last"),
         ('[container]\nblocked = ["1.2.3.4 } accept"]', "container"),

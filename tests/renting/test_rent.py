@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 import shutil
 import signal
@@ -19,6 +20,7 @@ from restake.agent.pricing import Bidder
 from restake.client import ConflictError, InvalidError
 from restake.client._ssh import make_key, public_key_file
 from restake_api.cli.statement import write_csv
+from restake_api.keys import read_key
 from tests.live import Users, eventually
 from tests.renting.hosts import Host, needs_sshd
 
@@ -186,6 +188,30 @@ def test_login_imports_a_key_from_a_file_and_keeps_it_encrypted(users, laptop, t
     ]
     laptop("logout")
     assert laptop("balance").exception.code == "no_token"
+
+
+def test_signing_out_everywhere_ends_every_session_and_no_key(users, laptop):
+    wallet = Account.create()
+    here, there, lost = (users.user(wallet=wallet) for _ in range(3))
+    key = here.keys.create("script", ["buy"]).token
+    laptop.sign_in_as(here)
+    laptop("logout")
+    laptop.sign_in_as(here)
+    assert laptop("logout --everywhere").exception.code == "bad_token"
+    assert lost.account.get().address == wallet.address
+    laptop.sign_in_as(there)
+    laptop("logout --everywhere")
+    assert laptop("balance", RESTAKE_TOKEN=lost.token).exception.code == "bad_token"
+    assert laptop.json("balance", RESTAKE_TOKEN=key)["address"] == wallet.address
+
+
+def test_a_keystore_with_a_slip_in_it_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("RESTAKE_PASSWORD", "sesame")
+    keystore = Account.encrypt(bytes([1] * 32), "sesame", iterations=2)
+    keystore["crypto"]["kdfparams"]["n"] = 2.0
+    (tmp_path / "key").write_text(json.dumps(keystore))
+    with pytest.raises(InvalidError, match="Cannot read the keystore"):
+        read_key(tmp_path / "key")
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -49,11 +48,18 @@ def login(
 
 
 @command(app)
-def logout() -> object:
+def logout(
+    everywhere: Annotated[
+        bool, typer.Option("--everywhere", help="End all of the account's sessions. API keys stay.")
+    ] = False,
+) -> object:
     """End this session. The wallet stays."""
     client = connect()
-    with suppress(UnauthenticatedError):  # It has expired already.
-        client.sign_out()
+    try:
+        client.sign_out(everywhere=everywhere)
+    except UnauthenticatedError:  # This one has expired already, which says nothing of the others.
+        if everywhere:
+            raise
     save_profile(client.url, "")
     renew_token(client.url, None)
     return {"signed_out": client.url}
