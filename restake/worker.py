@@ -116,7 +116,8 @@ def home_tick(database: Database, home_markets: Mapping[str, homes.HomeMarket]) 
 
 def _close_epoch(database: Database, epoch_id: int, executor: Executor | None) -> None:
     if inputs := database.write(lambda tx: rewards.seal(tx, epoch_id)):
-        split = executor.submit(rewards.split, inputs).result() if executor else rewards.split(inputs)
+        work = partial(rewards.split, inputs, database.terms.asset)
+        split = executor.submit(work).result() if executor else work()
         database.write(lambda tx: rewards.pay_epoch(tx, epoch_id, split))
 
 

@@ -12,7 +12,7 @@ class Split(NamedTuple):
     explanations: dict[str, str]
 
 
-def split(inputs: wire.EpochInputs) -> Split:
+def split(inputs: wire.EpochInputs, asset: wire.Asset) -> Split:
     from restake.games import Supply, Trade, split_fees  # NumPy, which most processes never need.
 
     fees = split_fees(
@@ -23,13 +23,15 @@ def split(inputs: wire.EpochInputs) -> Split:
         seed=inputs.seed,
     )
     report = wire.decode(msgspec.json.encode(fees.to_json()), wire.EpochReport)
-    return Split(report, {player: fees.explain(player) for player in fees.payouts})
+    return Split(
+        report, {player: fees.explain(player, format_amount=asset.format) for player in fees.payouts}
+    )
 
 
 def differences(epoch: wire.Epoch, inputs: wire.EpochInputs) -> list[str]:
     """Where a published epoch departs from what its inputs give. The wording of methods is not compared."""
     assert epoch.report is not None
-    published, computed = epoch.report, split(inputs).report
+    published, computed = epoch.report, split(inputs, epoch.asset).report
     facts = {"the pool": (epoch.pool, computed.pool), "the report's pool": (published.pool, computed.pool)}
     pairs: dict[str, tuple[object, object]] = {**facts, "the rule": (published.rule, computed.rule)}
     for player in sorted(published.payouts.keys() | computed.payouts.keys()):

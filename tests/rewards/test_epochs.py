@@ -30,7 +30,7 @@ def test_an_epoch_closes_on_schedule_and_pays_its_fees_by_the_trade_game(world):
     assert (epoch.pool, books.revenue, books.fee_pool) == (2160, 720, 0)
     [reward] = world.read(rewards.list_rewards, one.buyer, None, 9).items
     assert reward.amount == 360
-    assert "1080" in reward.explanation.replace(",", "")
+    assert "0.108 TOK" in reward.explanation.replace(",", "")
     assert world.row(rewards.Epoch, 2).closes_at == START + 2 * DAY
 
 
@@ -57,7 +57,7 @@ def test_an_epoch_is_paid_once_though_its_worker_dies_and_then_returns(world):
     inputs = world.do(rewards.seal, 1)
     world.run(300)
     paid = world.balances(lease.provider).available
-    world.do(rewards.pay_epoch, 1, rewards.split(inputs))
+    world.do(rewards.pay_epoch, 1, rewards.split(inputs, world.terms.asset))
     assert world.balances(lease.provider).available == paid == lease.paid - lease.fee + 360
 
 
