@@ -1,6 +1,6 @@
 """Markets as past releases left them. Each file in released/ holds one, and is never edited.
 
-When a schema is released, add its file: python -m tests.db.schemas 0007
+When a schema is released, add its two files, without a chain and with one: python -m tests.db.schemas 0007
 """
 
 import json
@@ -11,14 +11,20 @@ from pathlib import Path
 import sqlalchemy as sa
 from alembic import command
 
-from restake import accounts, fleet, ledger, migrations, rewards, trading, wire
+from restake import accounts, fleet, homes, ledger, migrations, rewards, trading, wire
 from restake.db import connect
+from restake.fleet.relays import Relay
 from restake.ownership import statements
 from restake.wire import Amount
+from tests.chain.chain_world import ChainWorld
+from tests.chain.rough_node import RoughNode
+from tests.contract.desk import Desk
+from tests.contract.nodes import embedded
 from tests.world import HOUR, World
 
 FOLDER = Path(__file__).with_name("released")
 RELEASED = sorted(file.stem for file in FOLDER.glob("*.json"))
+ON_CHAIN = "-chain"
 _DIGITS = 78
 
 
@@ -51,27 +57,32 @@ def dump(engine, tables):
         }
 
 
-def fill(engine, revision):
+def stored(name):
+    return json.loads((FOLDER / f"{name}.json").read_text())
+
+
+def fill(engine, name):
     """Make an empty database what that release left. Gives its tables."""
-    tables, stored = build(engine, revision), json.loads((FOLDER / f"{revision}.json").read_text())
+    revision = name.removesuffix(ON_CHAIN)
+    tables, contents = build(engine, revision), stored(name)
     with engine.connect() as connection:
         for table in tables:
-            names, *rows = stored[table.name]
+            names, *rows = contents[table.name]
             assert names == table.columns.keys(), f"The released revision {revision} has been edited"
             is_binary = [isinstance(column.type, sa.LargeBinary) for column in table.columns]
             for row in rows:
                 values = [bytes.fromhex(v) if binary else v for v, binary in zip(row, is_binary, strict=True)]
                 connection.execute(table.insert().values(dict(zip(names, values, strict=True))))
             if engine.name == "postgresql" and "id" in names:
-                name = f'"{table.name}"'
+                quoted = f'"{table.name}"'
                 connection.exec_driver_sql(
-                    f"SELECT setval(pg_get_serial_sequence('{name}', 'id'), max(id)) FROM {name}"
+                    f"SELECT setval(pg_get_serial_sequence('{quoted}', 'id'), max(id)) FROM {quoted}"
                 )
     return tables
 
 
 def live_a_while(world):
-    """Leave something in every table: a slash, a paid epoch, a running lease, an open order and more."""
+    """A slash, a paid epoch, a running lease, an open order and more."""
     world.set_terms(pulse_s=200)
     rig, buyer = world.rig(2), world.account(2**200)
     offer = world.offer(rig)
@@ -80,8 +91,8 @@ def live_a_while(world):
     world.do(trading.reclaim_lease, rig.provider, broken.id, wire.Reclaim(accept_slash=True))
     world.do(rewards.close_now)
     world.settle_down()
-    world.open(offer, buyer=buyer)
-    world.bid(world.order(buyer, placing={"lifetime_s": 60}), rig)
+    running, order = world.open(offer, buyer=buyer), world.order(buyer, placing={"lifetime_s": 60})
+    world.bid(order, rig)
     world.do(trading.unstake, rig.provider, Amount(5))
     world.do(
         trading.add_duty, rig.provider, rig.id, wire.AddDuty(world.now + 9 * HOUR, world.now + 10 * HOUR)
@@ -94,14 +105,45 @@ def live_a_while(world):
     world.do(lambda tx: tx.insert(fleet.Evidence, id=1, transcript=b"\0\xff", due_at=tx.now + HOUR))
     world.events(buyer)
 
+    shared = world.rig(provider=rig.provider, shares_post=True)
+    weekly = wire.Weekly(["sun"], "22:00", "02:00", "Europe/Berlin")
+    world.do(trading.add_duty, rig.provider, shared.id, wire.AddDuty(weekly=weekly))
+    finding = wire.AttachFinding("power", "Odd.", {"score": 0.5}, lease_id=running.id)
+    world.do(trading.attach_finding, buyer, finding)
+    world.do(homes.begin_errand, "https://home.example", order.need, "bidding", order_id=order.id)
+    relay = {"peer_url": "http://10.0.0.5", "buyer": buyer, "lease_id": running.id, "ticket": "ticket"}
+    world.do(lambda tx: tx.insert(Relay, server_id=world.server_id, machine_id=rig.id, **relay))
+
+
+def live_on_chain(world):
+    """A final payment, a published reward, and a debt, a root and a transaction that are not yet final."""
+    buyer, offer = world.account(), world.offer()
+    for finish in (world.sync, world.tick):
+        world.used(offer=offer, buyer=buyer)
+        world.sync()
+        world.do(rewards.close_now)
+        world.settle_down()
+        finish()
+    world.used(offer=offer, buyer=buyer)
+    world.order(buyer, ["T4"], placing={"automatic": True, "authorisation": world.authorise(buyer)})
+
 
 def freeze(revision):
-    with tempfile.TemporaryDirectory() as folder:
-        migrations.upgrade(connect(today := f"{folder}/today.db"))
-        live_a_while(world := World(today))
-        tables = dump(world.database.engine, build(connect(f"{folder}/then.db"), revision))
-    lines = (f'"{name}": [\n  ' + ",\n  ".join(map(json.dumps, rows)) + "]" for name, rows in tables.items())
-    with (FOLDER / f"{revision}.json").open("x") as file:
+    with tempfile.TemporaryDirectory() as folder, embedded() as chain:
+        tables = build(connect(f"{folder}/then.db"), revision)
+        for url in (plain := f"{folder}/plain.db", on_chain := f"{folder}/chain.db"):
+            migrations.upgrade(connect(url))
+        live_a_while(World(plain))
+        live_on_chain(ChainWorld(on_chain, Desk(chain), RoughNode(chain), None))
+        write(revision, dump(connect(plain), tables))
+        write(revision + ON_CHAIN, dump(connect(on_chain), tables))
+
+
+def write(name, tables):
+    lines = (
+        f'"{table}": [\n  ' + ",\n  ".join(map(json.dumps, rows)) + "]" for table, rows in tables.items()
+    )
+    with (FOLDER / f"{name}.json").open("x") as file:
         file.write("{" + ",\n".join(lines) + "}\n")
 
 

@@ -5,11 +5,12 @@ from contextlib import nullcontext
 import pytest
 import sqlalchemy as sa
 
-from restake import accounts, fleet, leases, ledger, migrations, rewards, wire
-from restake.db import connect
+from restake import accounts, chain, contract, fleet, leases, ledger, migrations, rewards, wire
+from restake.chain.members import cursor_of, domain_of
+from restake.db import Table, connect
 from restake.primitives.errors import InvalidError
 from tests.conftest import POSTGRES, postgres_database
-from tests.db.schemas import RELEASED, dump, fill
+from tests.db.schemas import ON_CHAIN, RELEASED, dump, fill, stored
 from tests.world import HOUR, Rig, World
 
 
@@ -27,15 +28,37 @@ def engine(url):
     engine.dispose()
 
 
-@pytest.mark.parametrize("revision", RELEASED)
-def test_every_row_survives_and_the_market_goes_on(url, engine, revision):
-    tables = fill(engine, revision)
+def upgrade_whole(url, engine, name):
+    """Every value is as it was, and today's engine can read each."""
+    tables = fill(engine, name)
     before = dump(engine, tables)
     migrations.upgrade(engine)
     migrations.require_current(engine)
     assert dump(engine, tables) == before
+    world, models = (
+        World(url),
+        {mapper.local_table.name: mapper.class_ for mapper in Table._sa_registry.mappers},
+    )
+    for table, (_, *rows) in before.items():
+        assert len(world.read(lambda tx, model=models[table]: tx.all(model))) >= len(rows)
+    return world
 
-    world = World(url)
+
+@pytest.mark.parametrize("name", [name for name in RELEASED if name.endswith(ON_CHAIN)])
+def test_a_market_with_a_chain_keeps_its_books(url, engine, name):
+    world = upgrade_whole(url, engine, name)
+    cursor = world.read(cursor_of)
+    world.set_terms(chain=wire.ChainTerms(cursor.chain_id, cursor.contract, None, 5000))
+    assert world.audit_faults() == []
+    [debt] = world.read(lambda tx: tx.all(ledger.Debt))
+    signed = contract.copy_of(contract.Authorisation, world.read(chain.authorisation_of, debt.lease_id))
+    assert (world.read(domain_of).signer(signed), debt.amount) == (debt.debtor, 10_000)
+    world.database.engine.dispose()
+
+
+@pytest.mark.parametrize("name", [name for name in RELEASED if not name.endswith(ON_CHAIN)])
+def test_every_row_survives_and_the_market_goes_on(url, engine, name):
+    world = upgrade_whole(url, engine, name)
     world.jump(world.read(lambda tx: tx.all(fleet.Uptime)[-1].ends_at) - world.now)
     world.do(accounts.require_same_market)
     assert world.audit_faults() == []
@@ -57,10 +80,9 @@ def test_every_row_survives_and_the_market_goes_on(url, engine, revision):
     world.database.engine.dispose()
 
 
-def test_the_oldest_market_has_something_in_every_table(tmp_path):
-    engine = connect(str(tmp_path / "old.db"))
-    assert [name for name, rows in dump(engine, fill(engine, RELEASED[0])).items() if len(rows) == 1] == []
-    engine.dispose()
+def test_the_newest_markets_have_something_in_every_table():
+    plain, on_chain = stored(newest := RELEASED[-1].removesuffix(ON_CHAIN)), stored(newest + ON_CHAIN)
+    assert [table for table in plain if len(plain[table]) == len(on_chain[table]) == 1] == []
 
 
 def test_an_upgrade_that_is_cut_short_changes_nothing(engine):
