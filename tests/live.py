@@ -85,8 +85,8 @@ class Users(ExitStack):
             client.dev.faucet(funds)
         return client
 
-    def provider(self):
-        client, key, miner = self.user("10000"), Key.generate(), f"t0{next(_miners)}"
+    def provider(self, wallet=None):
+        client, key, miner = self.user("10000", wallet), Key.generate(), f"t0{next(_miners)}"
         owner = key.address.format("devnet")
         client.dev.add_miner(miner, owner)
         statement = client.bindings.statement(miner)

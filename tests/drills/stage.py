@@ -3,10 +3,8 @@
 import json
 import multiprocessing
 import os
-import random
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -14,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx
+
+from tests.ports import free_port
 
 PATIENCE_S = 300
 _TERMS = "pulse_s = 2\nretry_s = 1\npayment_period_s = 1\nrequalify_s = 1\n"
@@ -30,13 +30,6 @@ def until(find, what):
         assert time.monotonic() < give_up_at, f"Gave up waiting for {what}"
         time.sleep(0.1)
     return found
-
-
-def free_port():
-    """Below those that the kernel hands out, so that it stays free while its server is dead."""
-    while True:
-        with suppress(OSError), socket.create_server(("127.0.0.1", random.randrange(20000, 30000))) as bound:
-            return bound.getsockname()[1]
 
 
 class Postgres:

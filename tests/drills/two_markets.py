@@ -12,7 +12,6 @@ from restake.agent.dev_runner import DevRunner
 from restake.agent.inventory import Card
 from restake.client import ConflictError
 from restake.db import connect
-from restake.ownership.filecoin import Key
 from restake.wire.agent import DeviceClaim
 from tests.drills.load import persist
 from tests.drills.stage import until
@@ -56,23 +55,14 @@ class _Pair:
         at_a, at_b = stage.users(a), stage.users(b)
         self.escrow, self.buyer = at_a.user("1000", escrow_wallet), persist(at_b.user("1000"))
         wallet = Account.create()
-        self.providers = home, here = at_a.user("1000", wallet), at_b.user("1000", wallet)
-        self._bind(home)
-        for provider in self.providers:
-            provider.account.stake("1000")
+        home, here = at_a.provider(wallet), at_b.user("1000", wallet)
+        here.account.stake("1000")
         cards = [Card(DeviceClaim("cpu-0", "cpu", "cpu"), Prover("cpu"))]
         restaked = [Market(b.url, here.token, DevRunner())]
         agent = Agent(a.url, home.token, AgentConfig(name="rig"), cards, DevRunner(), restake_on=restaked)
         stage.callback(RunningAgent(agent).stop)
         home.offers.publish(at_a.machine(home).id, "3.6")
         at_b.machine(here)
-
-    def _bind(self, provider):
-        key = Key.generate()
-        owner = key.address.format("devnet")
-        provider.dev.add_miner("t01000", owner)
-        statement = provider.bindings.statement("t01000")
-        provider.bindings.bind(statement.nonce, {owner: key.sign(statement.text.encode()).hex()})
 
     def ask(self, market, query):
         with self._engines[market].connect() as connection:
