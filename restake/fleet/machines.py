@@ -15,6 +15,7 @@ from restake.primitives.errors import ConflictError
 from restake.wire.agent import Hello
 
 MAX_MACHINES = 10_000
+_SEARCHED = ("home", "region", "cpus", "ram_gb", "disk_gb", "driver_major", "nvlink")
 
 
 class Machine(Numbered, table=True):
@@ -27,6 +28,7 @@ class Machine(Numbered, table=True):
         sa.UniqueConstraint("provider", "name"),
         index("ix_machine_summoned", "server_id", where="summoned"),
         index("ix_machine_restaked", "id", where="home = 'market'"),
+        *(sa.Index(f"ix_machine_{name}", name) for name in _SEARCHED),
         FRESH_IDS,
     )
 

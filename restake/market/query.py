@@ -94,6 +94,15 @@ def whole_number(term: Term) -> int:
     return int(term.value)
 
 
+def least_count(terms: list[Term]) -> int:
+    """
+    >>> least_count(parse_query("count>3 count<9"))
+    4
+    """
+    floors = (term for term in terms if term.field == "count" and term.op in ("=", ">=", ">"))
+    return max([1, *(whole_number(term) + (term.op == ">") for term in floors)])
+
+
 def seconds(term: Term) -> int:
     if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]{0,9})?|\.[0-9]{1,9}", term.value):
         raise _refusal(f"hours takes a number such as 1.5, not {term.value[:40]!r}.")

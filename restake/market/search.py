@@ -1,4 +1,7 @@
-"""Finding offers. Each class is read in order from its own index, so a search costs what it returns."""
+"""Finding offers, at a cost that follows what is found and not the size of the market.
+
+Each class is read in order from its own index. A claim that few machines make is looked up by those machines.
+"""
 
 import heapq
 import re
@@ -11,7 +14,7 @@ import sqlalchemy as sa
 from restake import accounts, fleet, wire
 from restake.db import Tx, bad_cursor, columns, table_of
 from restake.market import query
-from restake.market.offers import LISTED, Offer, view_offer
+from restake.market.offers import LISTED, STANDING, Offer, view_offer
 from restake.primitives.amounts import MAX_AMOUNT
 
 _offer, _machine = columns(Offer), columns(fleet.Machine)
@@ -22,9 +25,11 @@ _SORTS = {
     "count": ("free_gpus", True),
     "newest": ("id", True),
 }
-_CLAIMED = {"cpus": "cpus", "ram": "ram_gb", "disk": "disk_gb", "driver": "driver_major"}
-_IS_LISTED = sa.select(_offer.id).where(sa.text(LISTED), _offer.gpu_class == sa.bindparam("gpu_class"))
-_CHEAPEST = _IS_LISTED.order_by(_offer.price, _offer.id).limit(1)
+_CLAIMED = {"cpus": "cpus", "ram": "ram_gb", "disk": "disk_gb", "driver": "driver_major", "machine": "id"}
+_FEW_MACHINES = 500
+_MOST_FREE = sa.select(sa.func.max(_offer.free_gpus)).where(
+    sa.text(LISTED), _offer.gpu_class == sa.bindparam("gpu_class")
+)
 
 
 def search_offers(
@@ -32,16 +37,26 @@ def search_offers(
 ) -> wire.Page[wire.Offer]:
     terms = query.parse_query(text)
     classes = set(tx.gpu_classes)
-    conditions = [_free_for(tx, 1)]
+    conditions, claims = [_free_for(tx, 1)], []
     for term in terms:
         if term.field in ("gpu", "vram"):
             classes &= _classes_for(tx, term)
-        else:
+        elif term.field in ("price", "count", "hours", "interruptible"):
             conditions.append(_condition(tx, term))
+        else:
+            claims.append(_claim(term))
     column, descending = _SORTS[sort]
     if cursor is not None:
         conditions.append(_after(cursor, sort))
-    offers = _listed(tx, classes, conditions, limit + 1, column, descending=descending)
+    offers = _listed(
+        tx,
+        _stocked(tx, classes, query.least_count(terms)),
+        conditions,
+        claims,
+        limit + 1,
+        column,
+        descending=descending,
+    )
     last = offers[limit - 1] if len(offers) > limit else None
     next_cursor = None if last is None else f"{sort}.{getattr(last, column)}.{last.id}"
     return wire.Page([view_offer(tx, offer) for offer in offers[:limit]], next_cursor)
@@ -60,15 +75,14 @@ def fitting_offers(tx: Tx, need: wire.Need, limit: int) -> list[Offer]:
         if least
     ]
     claims += [_machine.region == need.region.lower()] if need.region else []
-    claims += [_machine.nvlink] if need.nvlink else []
+    claims += [_machine.nvlink == sa.true()] if need.nvlink else []
     conditions = [_offer.price <= need.max_price, _sells(need.gpus), _free_for(tx, need.duration_s)]
-    conditions += [_machine_has(*claims)] if claims else []
     conditions += [] if need.interruptible else [_offer.notice_s.is_(None)]
-    return _listed(tx, need.gpu_classes, conditions, limit)
+    return _listed(tx, _stocked(tx, need.gpu_classes, need.gpus), conditions, claims, limit)
 
 
 def cheapest_offers(tx: Tx, classes: Iterable[str], limit: int) -> list[Offer]:
-    return _listed(tx, classes, [], limit)
+    return _listed(tx, _stocked(tx, classes, 1), [], [], limit)
 
 
 def list_own_offers(tx: Tx, provider: str, cursor: str | None, limit: int) -> wire.Page[wire.Offer]:
@@ -76,10 +90,16 @@ def list_own_offers(tx: Tx, provider: str, cursor: str | None, limit: int) -> wi
     return tx.page(Offer, mine, view=lambda offer: view_offer(tx, offer), cursor=cursor, limit=limit)
 
 
+def _stocked(tx: Tx, classes: Iterable[str], gpus: int) -> list[str]:
+    """The classes in which some offer has so many free."""
+    return [name for name in classes if (tx.run(_MOST_FREE, gpu_class=name)[0][0] or 0) >= gpus]
+
+
 def _listed(
     tx: Tx,
-    classes: Iterable[str],
+    classes: Sequence[str],
     conditions: Sequence[Any],
+    claims: Sequence[Any],
     limit: int,
     column: str = "price",
     *,
@@ -87,15 +107,33 @@ def _listed(
 ) -> list[Offer]:
     keys = [_offer[name] for name in dict.fromkeys((column, "id"))]
     order_by = [key.desc() for key in keys] if descending else keys
+    conditions = [*conditions, _machine_has(*claims)] if claims else conditions
+    if (few := _few_machines(tx, claims)) is not None:
+        # Spelt unlike LISTED, so that no planner can choose to walk a class.
+        listed = (
+            _offer.state == "open",
+            _offer.free_gpus - _offer.min_gpus >= 0,
+            _offer.gpu_class.in_(classes),
+        )
+        theirs = sa.text(STANDING), _offer.machine_id.in_(few)
+        return tx.select(Offer, *theirs, *listed, *conditions, order_by=order_by, limit=limit)
     by_class = [
         tx.select(
             Offer, sa.text(LISTED), _offer.gpu_class == name, *conditions, order_by=order_by, limit=limit
         )
         for name in classes
-        if tx.run(_CHEAPEST, gpu_class=name)
     ]
     merged = heapq.merge(*by_class, key=lambda offer: (getattr(offer, column), offer.id), reverse=descending)
     return list(islice(merged, limit))
+
+
+def _few_machines(tx: Tx, claims: Sequence[Any]) -> Sequence[int] | None:
+    """All the machines that make one of the claims, if those are few."""
+    for claim in claims:
+        making_it = sa.select(_machine.id).where(claim).limit(_FEW_MACHINES + 1)
+        if len(found := tx.connection.execute(making_it).scalars().all()) <= _FEW_MACHINES:
+            return found
+    return None
 
 
 def _after(cursor: str, sort: str) -> Any:
@@ -129,19 +167,22 @@ def _condition(tx: Tx, term: query.Term) -> Any:
             return compare(_offer.free_gpus, query.whole_number(term))
         case "hours":
             return _free_for(tx, query.seconds(term))
-        case "machine":
-            return compare(_offer.machine_id, query.whole_number(term))
-        case "interruptible":
-            return _offer.notice_s.is_not(None) if query.flag(term) else _offer.notice_s.is_(None)
-        case "nvlink":
-            return _machine_has(_machine.nvlink == query.flag(term))
-        case "provider":
-            named = _offer.provider.in_([accounts.checked_address(text) for text in term.value.split(",")])
-        case "region" | "home":
-            named = _machine_has(_machine[term.field].in_(term.value.lower().split(",")))
         case _:
-            return _machine_has(compare(_machine[_CLAIMED[term.field]], query.whole_number(term)))
-    return named if term.op == "=" else ~named
+            return _offer.notice_s.is_not(None) if query.flag(term) else _offer.notice_s.is_(None)
+
+
+def _claim(term: query.Term) -> Any:
+    """What the offer's machine must be."""
+    match term.field:
+        case "nvlink":
+            return _machine.nvlink == query.flag(term)
+        case "provider":
+            named = _machine.provider.in_([accounts.checked_address(text) for text in term.value.split(",")])
+        case "region" | "home":
+            named = _machine[term.field].in_(term.value.lower().split(","))
+        case _:
+            return query.ORDERED[term.op](_machine[_CLAIMED[term.field]], query.whole_number(term))
+    return named if term.op == "=" else ~named | _machine[term.field].is_(None)
 
 
 def _sells(gpus: int) -> Any:

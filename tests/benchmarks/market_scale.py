@@ -40,6 +40,9 @@ def searches(world):
         "a page from the middle": lambda: world.search(cursor=deep).items,
         "matching an order": lambda: world.read(market.candidates, order),
         "a claim that no offer makes": lambda: not world.search("gpu=H200 region=nowhere").items,
+        "one machine": lambda: world.search("machine=1").items,
+        "a count that no offer has": lambda: not world.search("gpu=H200 count>=16").items,
+        "hours that no offer sells": lambda: not world.search("gpu=H200 hours>=1000").items,
     }
 
 

@@ -79,7 +79,13 @@ def test_an_offline_machine_is_not_on_sale(world):
     assert found(world, "") == [offer.id]
 
 
-def test_search_filters_and_sorts(world):
+@pytest.fixture(params=["by machine", "by class"])
+def either_way(request, monkeypatch):
+    if request.param == "by class":
+        monkeypatch.setattr("restake.market.search._FEW_MACHINES", -1)
+
+
+def test_search_filters_and_sorts(world, either_way):
     big = wire.Claims("EU-West", 64, 512, 4000, "570.86", nvlink=True)
     a = world.offer(world.rig(8, claims=big), 29_000)
     b = world.offer(world.rig(2, "H100-PCIe"), 19_000, notice_s=60, max_duration_s=HOUR)
@@ -91,6 +97,9 @@ def test_search_filters_and_sorts(world):
         "gpu!=H100": [c],
         "gpu=h100-sxm,RTX_4090": [a, c],
         "count=1": [b, a],
+        "count>7": [a],
+        "count>8": [],
+        "count<3": [b],
         "vram<80": [c],
         "hours>=1": [b, a, c],
         "hours>1": [a, c],
@@ -145,7 +154,7 @@ def test_a_bad_query_names_its_fault(world):
         world.search(sort="count", cursor="price.1.1")
 
 
-def test_the_database_finds_exactly_what_the_matching_rule_accepts(world):
+def test_the_database_finds_exactly_what_the_matching_rule_accepts(world, either_way):
     chance, provider = random.Random(1), world.provider(64 * STAKE)
     pick, classes = chance.choice, ["H100-SXM", "H200"]
     for _ in range(12):

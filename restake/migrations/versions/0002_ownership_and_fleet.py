@@ -70,7 +70,8 @@ def upgrade() -> None:
         sa.UniqueConstraint("provider", "name", name="uq_machine_provider_name"),
         sqlite_autoincrement=True,
     )
-    op.create_index("ix_machine_server_id", "machine", ["server_id"])
+    for column in ("server_id", "home", "region", "cpus", "ram_gb", "disk_gb", "driver_major", "nvlink"):
+        op.create_index(f"ix_machine_{column}", "machine", [column])
     partial_index("ix_machine_summoned", "machine", ["server_id"], "summoned")
 
     op.create_table(
