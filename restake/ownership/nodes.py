@@ -35,6 +35,18 @@ class Nodes(NamedTuple):
     lotus: Lotus | None = None
     akash: Akash | None = None
 
+    def require_node_for(self, home: str) -> None:
+        if home == AKASH:
+            self.require_akash()
+        else:
+            self.require_lotus()
+
+    def require_lotus(self) -> Lotus:
+        return _configured(self.lotus, "lotus_url")
+
+    def require_akash(self) -> Akash:
+        return _configured(self.akash, "[akash] url")
+
     def verified_signers(
         self, claim: Claim, text: str, signatures: Sequence[wire.Signature], now: int
     ) -> list[str]:
@@ -45,7 +57,7 @@ class Nodes(NamedTuple):
             key = akash.checked_address(signed.signer.strip())
             holds = akash.verify(key, message, signed.signature)
         else:
-            lotus = _configured(self.lotus, "lotus_url")
+            lotus = self.require_lotus()
             key = lotus.key_address(Address.parse(signed.signer.strip()), now=now).format(lotus.network)
             holds = verify_signature(key, message, parse_signature(signed.signature))
         if not holds:
@@ -56,15 +68,15 @@ class Nodes(NamedTuple):
 
     def standing(self, claim: Claim, signers: Sequence[str], now: int) -> Standing:
         if claim.home == AKASH:
-            return _akash_standing(_configured(self.akash, "[akash] url"), claim.resource, signers)
+            return _akash_standing(self.require_akash(), claim.resource, signers)
         actor = Address.parse(claim.actor_address) if claim.actor_address else None
-        control = _configured(self.lotus, "lotus_url").control(
+        control = self.require_lotus().control(
             Address.parse(claim.resource), [*map(Address.parse, signers)], actor_address=actor, now=now
         )
         return Standing(control.role, control.explanation, is_partial=control.approvals > 0)
 
     def proving_windows(self, miner: str, now: int) -> ProvingWindows:
-        return _configured(self.lotus, "lotus_url").proving_windows(Address.parse(miner), now=now)
+        return self.require_lotus().proving_windows(Address.parse(miner), now=now)
 
 
 def _akash_standing(node: Akash, provider: str, signers: Sequence[str]) -> Standing:

@@ -171,3 +171,9 @@ def test_signing_out_everywhere_ends_only_that_accounts_sessions(live):
     assert httpx.delete(f"{live.url}/v1/sessions", headers=headers[1]).status_code == 204
     statuses = [httpx.get(f"{live.url}/v1/account", headers=each).status_code for each in headers]
     assert statuses == [401, 401, 200, 200]
+
+
+def test_no_statement_is_issued_that_the_market_could_not_check(live):
+    request = {"resource": "akash1qufa3xzrf34qvwyejkhvnc4psf49fftaw0asmh"}
+    refusal = post(live, "/statements", live.user(), json=request).json()
+    assert (refusal["code"], "[akash] url" in refusal["detail"]) == ("no_node", True)
