@@ -2,7 +2,6 @@
 
 import os
 import re
-import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -34,11 +33,6 @@ def commands(page, opening, swap=None):
     """A block's shell lines. Where it shows prompts, the lines without one are output."""
     lines = example(page, opening, swap).replace("\\\n", "").splitlines()
     return [found[1] for line in lines if (found := re.match(r"[\w-]*\$ +(.*)", line))] or lines
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
 
 
 class Reader(ExitStack):

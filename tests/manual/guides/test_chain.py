@@ -6,7 +6,8 @@ import re
 from eth_account import Account
 
 from restake.contract import Node
-from tests.manual.reader import Reader, commands, example, free_port
+from tests.manual.reader import Reader, commands, example
+from tests.ports import free_port
 
 PAGE = "docs/chain.md"
 LEAVER = """

@@ -11,7 +11,8 @@ from restake import migrations, rewards
 from restake.db import connect
 from restake_api.settings import load_settings
 from tests.live import eventually
-from tests.manual.reader import ROOT, Reader, commands, example, free_port
+from tests.manual.reader import ROOT, Reader, commands, example
+from tests.ports import free_port
 from tests.world import HOUR, World
 
 ACCOUNT = "0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed"

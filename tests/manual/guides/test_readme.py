@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from tests.live import eventually
-from tests.manual.reader import Reader, example, free_port
+from tests.manual.reader import Reader, example
+from tests.ports import free_port
 
 
 @pytest.mark.skipif(not shutil.which("ssh"), reason="OpenSSH is not installed")

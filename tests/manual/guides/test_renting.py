@@ -14,7 +14,8 @@ import pytest
 from gpu_challenge import Prover
 from restake.agent.dev_runner import DevRunner
 from tests.live import LiveMarket, eventually
-from tests.manual.reader import Reader, commands, example, free_port
+from tests.manual.reader import Reader, commands, example
+from tests.ports import free_port
 from tests.renting.hosts import Host
 
 pytestmark = pytest.mark.skipif(
