@@ -33,9 +33,8 @@ def test_a_market_without_dev_has_no_faucet_and_no_cpu_class(sqlite_url):
         client.sign_in(Account.create())
         assert httpx.post(f"{server.url}/v1/dev/faucet").status_code == 404
         assert "cpu" not in {gpu_class.name for gpu_class in client.market().gpu_classes}
-        statement = client.bindings.statement("f01234")
         with pytest.raises(UnavailableError, match="until its operator sets lotus_url"):
-            client.bindings.bind(statement.nonce, {"f01": "00"})
+            client.bindings.statement("f01234")
 
 
 @pytest.mark.parametrize(
