@@ -1,10 +1,10 @@
 """The manual says only what the product has."""
 
+import ast
 import doctest
 import importlib
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 import typer
@@ -13,10 +13,21 @@ from restake import wire
 from restake.client import Client
 from restake_api.cli import app
 from restake_api.settings import Settings
+from tests.manual.reader import ROOT, examples
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "contracts/README.md", *sorted(ROOT.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+# CI runs `make test` itself, and tests/wheel the demo. Compose needs an engine. The drills take too long, and
+# tests/faults/test_drill.py runs one.
+NOT_RUN = {
+    "README.md": ["make demo"],
+    "docs/deploying.md": [
+        "cd api/deploy",
+        "docker compose exec market restake admin books",
+        "docker compose stop market",
+    ],
+    "docs/faults.md": ["make drills"],
+}
 
 
 def anchors(page):
@@ -42,6 +53,22 @@ def test_every_command_and_flag_exists(page):
         if not command.context_settings.get("ignore_unknown_options"):
             flags = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
             assert {word for word in words if word.startswith("--")} <= flags | {"--help"}, line
+
+
+@each_page
+def test_every_example_is_run_by_a_test(page):
+    """Such a test names the page, and the example's opening words. Those with `>>>` are doctests."""
+    name = str(page.relative_to(ROOT))
+    tests = [
+        text for file in ROOT.glob("tests/manual/guides/*.py") if f'"{name}"' in (text := file.read_text())
+    ]
+    nodes = [node for text in tests for node in ast.walk(ast.parse(text))]
+    openings = {
+        node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    }
+    openings = tuple(opening for opening in openings if len(opening) >= 7)
+    untried = [text for text in examples(name) if not text.startswith((*openings, ">>> "))]
+    assert [re.match(r"[^#\n]*", text)[0].strip() for text in untried] == NOT_RUN.get(name, [])
 
 
 def test_the_settings_page_has_every_setting_and_its_default():
