@@ -50,7 +50,14 @@ class Bidder:
             if self._answered[order.id]:
                 self._answered[order.id] -= 1
             elif gpu_class and price and (need.interruptible or self._notice_s is None):
+                if self._is_paused(machine_id):
+                    return
                 self._answered[order.id] = self._place(order, machine_id, gpu_class, price)
+
+    def _is_paused(self, machine_id: int) -> bool:
+        """A provider who has paused a machine's offers, as `reclaim` does, wants no new lease on it."""
+        states = {offer.state for offer in self._client.offers.list() if offer.machine_id == machine_id}
+        return "paused" in states and "open" not in states
 
     def _place(self, order: wire.Order, machine_id: int, gpu_class: str, price: wire.Amount) -> int:
         """Gives the number of rounds for which to leave this order alone."""

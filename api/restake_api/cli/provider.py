@@ -1,16 +1,20 @@
 """A provider's miners, stake, machines and calendars."""
 
+from contextlib import suppress
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from restake.primitives.errors import InvalidError
+from restake.primitives.errors import ConflictError, InvalidError
 from restake_api.cli.agent import Bids, Name, SharesPost, how_to_start
 from restake_api.cli.commands import ROWS, Hours, Limit, Money, command, group, seconds
 from restake_api.cli.profile import connect
+
+if TYPE_CHECKING:
+    from restake.client import Client
 
 app = typer.Typer()
 provider_app = group(app, "provider", "Prove ownership, stake, and look after your machines.")
@@ -202,21 +206,34 @@ def reclaim(
 ) -> object:
     """Take GPUs back for their home, after each lease's notice.
 
-    With no lease named, the offers are paused too, so that nobody else takes the GPUs.
+    With no lease named, the offers are paused and the bids withdrawn too, so that nobody else takes the GPUs.
     """
     if accept_slash if lease is None else machine is not None:
         raise InvalidError("bad_choice", "--accept-slash needs a lease, and --machine goes without one.")
     client = connect()
     if lease is not None:
         return [client.leases.reclaim(lease, accept_slash=accept_slash)]
-    for offer in list(client.offers.list()):
-        if offer.state == "open" and machine in (None, offer.machine_id):
-            client.offers.pause(offer.id)
-    return [
-        client.leases.reclaim(sold.id)
-        for sold in list(client.leases.list(role="provider", live=True))
-        if sold.notice_s is not None and machine in (None, sold.machine_id)
+    named = client.machines.list() if machine is None else [client.machines.get(machine)]
+    machines = {each.id for each in named}
+    _stop_selling(client, machines)
+    sold = [each for each in client.leases.list(role="provider", live=True) if each.machine_id in machines]
+    for guaranteed in (each for each in sold if each.notice_s is None and each.ended_at is None):
+        typer.echo(f"Lease {guaranteed.id} is guaranteed, and goes on.", err=True)
+    return [client.leases.reclaim(each.id) for each in sold if each.notice_s is not None]
+
+
+def _stop_selling(client: "Client", machines: set[int]) -> None:
+    offers = [
+        each for each in client.offers.list() if each.machine_id in machines and each.state != "withdrawn"
     ]
+    for offer in offers:
+        client.offers.pause(offer.id)
+        typer.echo(f"Offer {offer.id} is paused. To sell again: restake offer resume {offer.id}", err=True)
+    for bid in [each for each in client.bids.list() if each.machine_id in machines and each.state == "open"]:
+        with suppress(ConflictError):  # It has just been accepted, and its lease is dealt with next.
+            client.bids.withdraw(bid.id)
+    for machine in sorted(machines - {offer.machine_id for offer in offers}):
+        typer.echo(f"Machine {machine} has no offer to pause, so an agent with [pricing] bids on.", err=True)
 
 
 @command(provider_app)
