@@ -10,6 +10,7 @@ from restake.agent.config import Pricing
 from restake.agent.pricing import Bidder
 from restake_api.cli import app
 from tests.live import eventually
+from tests.world import SSH_KEY
 
 
 def commands(group, path=""):
@@ -112,10 +113,39 @@ def test_a_provider_keeps_time_and_takes_its_gpus_back(live, person):
     eventually(lambda: buyer(f"lease show {lease}")["state"] == "active")
     for slip in ("--accept-slash", f"{lease} --machine {machine}"):
         assert "--accept-slash needs a lease" in provider.fails(f"provider reclaim {slip}")
+    assert "no machine 77" in provider.fails("provider reclaim --machine 77")
     [reclaimed] = provider("provider reclaim")
     assert reclaimed["reclaim_at"] - reclaimed["started_at"] >= 600
     assert provider(f"offer show {offer}")["state"] == "paused"
     buyer(f"lease close {lease}")
+
+
+@pytest.mark.parametrize("live", ["sqlite"], indirect=True)
+def test_a_reclaimed_machine_is_not_sold_again_by_its_agents_bids(live, person):
+    client, _, offer = live.offer()
+    buyer, provider = live.user("10"), person(client)
+
+    def bids_after_an_order():
+        order = buyer.orders.place("cpu", duration_s=60, max_price="3", ssh_key=SSH_KEY)
+        Bidder(client, Pricing(price="2")).bid(offer.machine_id)
+        return [bid for bid in client.bids.list() if (bid.order_id, bid.state) == (order.id, "open")]
+
+    assert bids_after_an_order()
+    assert f"Offer {offer.id} is paused" in provider.run("provider reclaim")[2]
+    assert "open" not in {bid.state for bid in client.bids.list()}
+    assert not bids_after_an_order()
+    client.offers.resume(offer.id)
+    assert bids_after_an_order()
+    for order in list(buyer.orders.list()):
+        buyer.orders.cancel(order.id)
+
+
+@pytest.mark.parametrize("live", ["sqlite"], indirect=True)
+def test_logout_does_not_pretend_to_end_a_key(live, person):
+    holder = person(client := live.user())
+    assert "'by' is not a scope: read, buy" in holder.fails("key create laptop --scope by")
+    holder.token = client.keys.create("laptop", ["buy"]).token
+    assert "restake key revoke" in holder.fails("logout")
 
 
 def test_the_operator_moves_money_only_through_the_journal(live, person):

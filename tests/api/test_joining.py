@@ -59,7 +59,9 @@ def test_a_multisig_joins_over_several_runs(live, person, wallet):
     assert (config["miner"], config["devices"], joined["devices"]) == ("t0500", ["cpu"], ["cpu"])
     assert (provider.folder / "restake-agent/restake-agent.service").exists()
     assert [key.scopes for key in client.keys.list()] == [["agent"]]
-    provider(f"{join} --bids")
+    assert "restake key revoke" in provider.run(f"{join} --bids")[2]
+    provider(join)  # It must not take bidding away again.
+    assert len(list(client.keys.list())) == 2
     with Client(live.url, (provider.folder / "restake-agent/agent.token").read_text().strip()) as agent:
         with pytest.raises(NotFoundError):  # And not for want of the scope.
             agent.bids.place(1, 1, "1")

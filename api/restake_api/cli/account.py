@@ -1,10 +1,11 @@
 """Signing in, statements, API keys and events."""
 
+import os
 import re
 import sys
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
@@ -54,6 +55,12 @@ def logout(
     ] = False,
 ) -> object:
     """End this session. The wallet stays."""
+    if os.environ.get("RESTAKE_TOKEN") and not everywhere:
+        raise InvalidError(
+            "token_in_environment",
+            "RESTAKE_TOKEN is set, and signing out would not end it. Unset it; "
+            "an API key is ended with `restake key revoke`.",
+        )
     client = connect()
     try:
         client.sign_out(everywhere=everywhere)
@@ -122,7 +129,11 @@ def create_key(
     days: Annotated[float | None, typer.Option(help="Let the key expire.")] = None,
 ) -> object:
     """Make a key. Its token is shown this once."""
-    scopes: Any = split_commas(scope)  # The market names a scope that does not exist.
+    from restake.wire import Scope
+
+    scopes: Any = split_commas(scope)
+    if unknown := [word for word in scopes if word not in get_args(Scope)]:
+        raise InvalidError("bad_scope", f"{unknown[0]!r} is not a scope: {', '.join(get_args(Scope))}.")
     return connect().keys.create(name, scopes, lifetime_s=None if days is None else seconds(24 * days))
 
 

@@ -104,6 +104,11 @@ def write_agent(
     scopes = agent_scopes(bids=bids)
     if token := _earlier_token(client, folder.expanduser(), name, scopes):
         return write(token=token)
+    for old in client.keys.list():
+        if old.name == name and old.revoked_at is None:  # A running agent may still need it.
+            typer.echo(
+                f"Once the agent has restarted, revoke its old key: restake key revoke {old.id}", err=True
+            )
     key = client.keys.create(name, scopes)
     try:
         return write(token=key.token or "")
@@ -114,10 +119,10 @@ def write_agent(
 
 def _earlier_token(client: Client, folder: Path, name: str, scopes: list[wire.Scope]) -> str | None:
     """The last run's, if it will still do. A new key at each run would leave the old ones working."""
-    newest = next((key.scopes for key in client.keys.list() if key.name == name), None)
+    newest = next((key.scopes for key in client.keys.list() if key.name == name), [])
     with suppress(InvalidError, UnauthenticatedError):
         # A token goes only to the market that gave it.
-        if newest == scopes and read_toml(folder / CONFIG_FILE).get("url") == client.url:
+        if set(newest) >= set(scopes) and read_toml(folder / CONFIG_FILE).get("url") == client.url:
             token = read_token(folder / TOKEN_FILE)
             with Client(client.url, token) as agent:
                 if agent.account.get().address == client.account.get().address:
