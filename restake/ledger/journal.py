@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlmodel import Field
 
 from restake import wire
-from restake.db import Numbered, Table, Tx, amount_field, columns, index
+from restake.db import FRESH_IDS, Numbered, Table, Tx, amount_field, columns, index
 from restake.primitives.amounts import MAX_AMOUNT, Amount
 from restake.primitives.errors import ConflictError, InvalidError
 
@@ -46,6 +46,7 @@ class JournalEntry(Numbered, table=True):
         sa.Index("ix_journal_source", "source", "id"),
         sa.Index("ix_journal_target", "target", "id"),
         index("uq_journal_reference", "reference", where="reference IS NOT NULL", unique=True),
+        FRESH_IDS,
     )
 
     at: int

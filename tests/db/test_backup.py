@@ -112,7 +112,7 @@ def test_a_provider_that_has_left_since_the_backup_is_not_slashed(world, file, t
 
 
 def make_one_of_each(world, provider):
-    """The ids of all that a request can name."""
+    """The ids of all that a request or a statement can name."""
     rig = world.rig(2, provider=provider)
     offer, order = world.offer(rig), world.order(provider)
     rows = [
@@ -120,6 +120,7 @@ def make_one_of_each(world, provider):
         world.do(trading.add_duty, provider, rig.id, wire.AddDuty(2**33, 2**34)),
         world.do(trading.unstake, provider, wire.Amount(1)),
         world.do(accounts.create_key, provider, wire.CreateKey("laptop", ["read"])),
+        world.read(ledger.list_entries, provider, None, 1).items[0],
         binding := world.bind(provider),
     ]
     world.do(lambda tx: trading.end_binding(tx, tx.get(Binding, binding.id), "released", "a test"))

@@ -114,6 +114,7 @@ def upgrade() -> None:
         sa.Column("note", sa.String),
         sa.Column("reference", sa.String),
         sa.PrimaryKeyConstraint("id", name="pk_journalentry"),
+        sqlite_autoincrement=True,
     )
     op.create_index("ix_journal_source", "journalentry", ["source", "id"])
     op.create_index("ix_journal_target", "journalentry", ["target", "id"])
