@@ -12,7 +12,7 @@ SOURCES = Path(__file__).with_name("native")
 LIBRARY, PATCHES = "tracer.so", "patches.fatbin"
 
 _SANITIZER = "libsanitizer-public.so"
-_INSTALL = "pip install 'nvidia-cuda-sanitizer-api>=13.3'"
+_INSTALL = "pip install 'restake[tracing]' (or, without restake, 'nvidia-cuda-sanitizer-api>=13.3')"
 
 
 class TracingError(RuntimeError):

@@ -28,7 +28,7 @@ def back_up(engine: sa.Engine, file: Path) -> None:
     is_sqlite = engine.dialect.name == "sqlite"
     if is_sqlite and not _path_of(engine).is_file():
         raise InvalidError(
-            "no_database", f"There is no database {_path_of(engine)}. Name one with --database, or add --dev."
+            "no_database", f"There is no database {_path_of(engine)}. For another, use --database or --dev."
         )
     with _new_file(file) as draft:
         if is_sqlite:

@@ -102,7 +102,8 @@ def audit(
     market = open_database(settings)
     if market.is_sqlite and not Path(file := str(market.engine.url.database)).exists():
         raise InvalidError(
-            "no_database", f"There is no database {file}. Name one with --database, or add --dev."
+            "no_database",
+            f"There is no database {file}. `restake serve` makes it. For another, use --database or --dev.",
         )
     migrations.require_current(market.engine)
     report = trading.full_audit(market, open_contract(settings))
