@@ -99,7 +99,7 @@ THREE = "A,0\nB,0\nC,0\nA+B,1\nA+C,1\nB+C,1\nA+B+C,2\n"
         ("coalition,value\n", "no rows"),
         (b"PK\x03\x04", "Save it as CSV"),
         ('{"A": 1, "A": 2}', "'A' is repeated"),
-        ('{"A": 1,}', "Line 1, column 9: this is not JSON"),
+        ('{"A": 1 2}', "Line 1, column 9: this is not JSON"),
         ("[" * 10**5 + "]" * 10**5, "nested too deeply"),
     ],
     ids=lambda case: repr(case[-30:]),

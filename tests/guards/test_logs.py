@@ -94,9 +94,8 @@ def test_each_request_is_one_line_with_its_id_and_a_failure_is_found_by_it(scene
     with scene.second_server(Limits(), log_requests=True) as server:
         for rule in HTTP:
             method, path = rule.route.format(name=token, path="%1b[2J%0a", **scene.names).split()
-            if path.startswith(("/v1/", "/console", "/schema/%")) and not path.endswith(
-                ("stream", "current")
-            ):
+            ends_the_test = path.endswith("stream") or rule.route.startswith("DELETE /v1/sessions")
+            if path.startswith(("/v1/", "/console", "/schema/%")) and not ends_the_test:
                 body, query = filled(rule.body, scene.names), {"token": token}
                 url = server.url + path
                 replies.append(

@@ -71,7 +71,8 @@ def members(name, kind):
     public = sorted(member for member in own if not member.startswith("_"))
     yield name, public
     for member in public if kind.__name__ in ONLY_RETURNED else ["__init__", *public]:
-        if inspect.isroutine(method := getattr(kind, member, None)) and is_ours(method):
+        method = getattr(kind, member, None)
+        if (inspect.isfunction(method) or inspect.ismethod(method)) and is_ours(method):
             yield f"{name}.{member}", parameters(method)
 
 
