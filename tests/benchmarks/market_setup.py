@@ -35,12 +35,18 @@ def clone(tx, row, **changes):
 
 @contextmanager
 def process(*arguments, cwd=None):
-    """A Python process that prints its URL as JSON."""
-    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, cwd=cwd) as child:
+    """A Python process that prints its URL as JSON. Of its log, only the unusual is shown."""
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, stderr=log, cwd=cwd) as child,
+    ):
         try:
             yield json.loads(child.stdout.readline())["url"]
         finally:
             child.terminate()
+            child.wait()
+            log.seek(0)
+            sys.stderr.writelines(line for line in log if '"level": "info"' not in line)
 
 
 @contextmanager
