@@ -36,6 +36,19 @@ def pytest_collection_modifyitems(items):
             item.add_marker("slow")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where every peer has been installed, a test that cannot find one has a fault."""
+    report = yield
+    if (
+        report.skipped
+        and os.environ.get("RESTAKE_TEST_ALL_PEERS")
+        and "not installed" in str(report.longrepr)
+    ):
+        report.outcome, report.longrepr = "failed", report.longrepr[2]
+    return report
+
+
 def pytest_collection_finish():
     from restake_api.recursion import bound_recursion
 

@@ -20,7 +20,7 @@ _running = ExitStack()
 def _tab():
     playwright = pytest.importorskip("playwright.sync_api")
     if (chromium := next(filter(None, map(shutil.which, BROWSERS)), None)) is None:
-        pytest.skip("Chromium is not on PATH")
+        pytest.skip("Chromium is not installed")
     from tests.console.visitor import Visitor
 
     _running.callback(_tab.cache_clear)
