@@ -79,6 +79,7 @@ class Runtime:
 
         akash = settings.akash
         self._akash = resources.enter_context(closing(Akash(*astuple(akash)))) if akash else None
+        self._nodes = Nodes(self._lotus, self._akash)
         self._home_markets = {
             url: resources.enter_context(
                 closing(RestakeHome(url, read_key(Path(home.key_file)), settings.asset))
@@ -98,7 +99,10 @@ class Runtime:
     def nodes(self) -> Nodes:
         if self.local_miners:
             self.local_miners.refresh()
-        return Nodes(self._lotus, self._akash)
+        return self._nodes
+
+    def require_node_for(self, home: str) -> None:
+        self._nodes.require_node_for(home)
 
     def require_link(self) -> chain.Link:
         if self.link is None:

@@ -27,7 +27,6 @@ class Machine(Numbered, table=True):
     __table_args__ = (
         sa.UniqueConstraint("provider", "name"),
         index("ix_machine_summoned", "server_id", where="summoned"),
-        index("ix_machine_restaked", "id", where="home = 'market'"),
         *(sa.Index(f"ix_machine_{name}", name) for name in _SEARCHED),
         FRESH_IDS,
     )

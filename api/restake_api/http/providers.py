@@ -17,11 +17,10 @@ from restake_api.http.call import PAGE, Address, Call, Cursor, Limit, RowId, bea
 @post("/statements")
 async def request_statement(request: Call, data: JSONBody[wire.RequestStatement]) -> wire.Statement:
     """Get the line to sign with a miner's owner, worker or control key."""
-    nodes = await asyncio.to_thread(request.runtime.nodes)
 
     def run(tx: Tx, me: str) -> wire.Statement:
         statement = statements.issue(tx, me, data)
-        nodes.require_node_for(statement.home)  # Before anyone goes to the trouble of signing.
+        request.runtime.require_node_for(statement.home)  # Before anyone goes to the trouble of signing.
         return statement
 
     return await request.write("sell", run)

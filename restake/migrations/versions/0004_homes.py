@@ -16,7 +16,6 @@ def upgrade() -> None:
     op.add_column("duty", sa.Column("weekly", sa.Text))
     op.add_column("duty", sa.Column("period_s", INT))
     op.add_column("lease", sa.Column("via_home", sa.Boolean, nullable=False, server_default=sa.false()))
-    partial_index("ix_machine_restaked", "machine", ["id"], "home = 'market'")
 
     op.create_table(
         "sharedcard",
