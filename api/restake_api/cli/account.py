@@ -58,7 +58,7 @@ def logout(
     if os.environ.get("RESTAKE_TOKEN") and not everywhere:
         raise InvalidError(
             "token_in_environment",
-            "RESTAKE_TOKEN is set, and signing out would not end it. Unset it; "
+            "RESTAKE_TOKEN is set, and logout ends only the saved session. Unset it; "
             "an API key is ended with `restake key revoke`.",
         )
     client = connect()

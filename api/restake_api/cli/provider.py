@@ -208,7 +208,7 @@ def reclaim(
 
     With no lease named, the offers are paused and the bids withdrawn too, so that nobody else takes the GPUs.
     """
-    if accept_slash if lease is None else machine is not None:
+    if (lease is None and accept_slash) or (lease is not None and machine is not None):
         raise InvalidError("bad_choice", "--accept-slash needs a lease, and --machine goes without one.")
     client = connect()
     if lease is not None:

@@ -137,5 +137,4 @@ class _Guide:
 
 
 def _say(line: str) -> None:
-
     typer.echo(printable(line), err=True)
