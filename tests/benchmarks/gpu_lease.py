@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.live import eventually
-from tests.manual.reader import Reader, free_port
+from tests.manual.reader import Reader
+from tests.ports import free_port
 
 PULSES = 5
 HOME_JOB = """import time, torch

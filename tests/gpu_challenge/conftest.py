@@ -49,7 +49,7 @@ def converse():
 def sshd(tmp_path):
     """A real server on loopback. Gives the arguments that reach it, all but the key `tmp_path/user`."""
     if not SSHD or not shutil.which("ssh"):
-        pytest.skip("needs OpenSSH's client and server")
+        pytest.skip("OpenSSH's client or server is not installed")
     for key in "host", "user":
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / key], check=True)
     with socket.create_server(("127.0.0.1", 0)) as spare:

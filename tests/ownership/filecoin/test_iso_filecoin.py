@@ -14,7 +14,7 @@ NODE_PROJECT = Path(__file__).parents[2] / "node"
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("node") and (NODE_PROJECT / "node_modules" / "iso-filecoin").exists()),
-    reason="Needs Node, and `npm install --no-package-lock` in tests/node.",
+    reason="Node or iso-filecoin is not installed: npm install --no-package-lock --prefix tests/node",
 )
 
 
