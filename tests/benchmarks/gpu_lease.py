@@ -1,20 +1,24 @@
 """One lease of this machine's first GPU, through the real commands: `python -m tests.benchmarks.gpu_lease`.
 
-A market, its agent and a buyer all run here, on loopback. With no GPU, the CPU stands in.
+A market, its agent and a buyer all run here, on loopback. With no GPU, the CPU stands in. It needs root,
+since the buyer's Python runs in a PID namespace, as in a container.
 """
 
 import json
+import shlex
 import sys
 import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.benchmarks.gpu_watch import namespace
 from tests.live import eventually
 from tests.manual.reader import Reader
 from tests.ports import free_port
 
-PULSES = 5
+PULSES = 4
+TERMS = "[terms]\npulse_s = 10\ntimed_pulse_s = 1\n"  # So that every pulse is timed.
 HOME_JOB = """import time, torch
 held = torch.empty(2 << 30, dtype=torch.uint8, device="cuda")
 print("running", flush=True)
@@ -52,8 +56,8 @@ def timed(what):
 
 
 class Journey:
-    def __init__(self, reader):
-        self.reader = reader
+    def __init__(self, reader, inside):
+        self.reader, self.inside = reader, inside
 
     def ask(self, words):
         return json.loads(self.reader.run(f"restake {words} --json"))
@@ -65,15 +69,18 @@ class Journey:
         proofs = self.ask("lease proofs 1 --limit 100")
         return [proof for proof in proofs if proof["purpose"] == "pulse" and proof["checks"]]
 
-    def join(self):
+    def watcher(self):
+        return self.ask("lease show 1")["watcher"]
+
+    def join(self, restake="restake"):
         reader = self.reader
-        (reader.home / "restake.toml").write_text("[terms]\npulse_s = 10\n")
+        (reader.home / "restake.toml").write_text(TERMS)
         reader.start("restake serve --dev")
         reader.run("restake login && restake deposit 10000")
         with timed("provider join, with its own proof"):
             reader.run("restake provider join t01000 --yes")
         with timed("the agent's start and first proof"):
-            reader.start("restake agent --dev --config restake-agent/agent.toml")
+            reader.start(f"{restake} agent --dev --config restake-agent/agent.toml")
         reader.run("restake offer publish 1 2.5")
 
     def lend_to_the_home(self):
@@ -86,8 +93,15 @@ class Journey:
             eventually(lambda: self.ask("offers"))
 
     def rent(self):
-        with timed("rent, to the ssh line"):
-            self.reader.run(f"restake rent --gpu {self.device()['gpu_class']} --hours 1 --max-price 3")
+        (programs := self.reader.home / "bin").mkdir()
+        python = f'#!/bin/sh\nexec {shlex.join([*self.inside, sys.executable])} "$@"\n'
+        for name in "python", "python3":
+            (programs / name).write_text(python)
+            (programs / name).chmod(0o755)
+        wishes = f"--gpu {self.device()['gpu_class']} --hours 1 --max-price 3 --env PATH={programs}:$PATH"
+        print("The offer:", self.ask("offers")[0]["proved"])
+        with timed("rent, with the buyer's proof and watcher, to the ssh line"):
+            print(self.reader.run(f"restake rent {wishes} --check --watch 2>&1"), end="")
 
     def check(self):
         """A pulse can spoil one run."""
@@ -102,6 +116,8 @@ class Journey:
         script.with_suffix(".py.greedy").touch()
         self.await_pulses("beside the greedy job")
         assert job.poll() is None, "The pulses stopped the job."
+        print("The watcher:", watcher := self.watcher())
+        assert not watcher["alarm"]
 
     def await_pulses(self, when):
         before = len(self.pulses())
@@ -122,10 +138,16 @@ class Journey:
         assert all(proof["state"] != "failed" for proof in proofs)
 
 
-def main(home):
+@contextmanager
+def journey_in(home):
     port = free_port()
-    with Reader(home, RESTAKE_PORT=port, RESTAKE_URL=f"http://127.0.0.1:{port}") as reader:
-        journey = Journey(reader)
+    variables = {"RESTAKE_PORT": port, "RESTAKE_URL": f"http://127.0.0.1:{port}"}
+    with namespace() as inside, Reader(home, **variables) as reader:
+        yield Journey(reader, inside)
+
+
+def main(home):
+    with journey_in(home) as journey:
         journey.join()
         if journey.device()["gpu_class"] != "cpu":
             journey.lend_to_the_home()
