@@ -40,6 +40,13 @@ def test_a_folder_is_sent_as_git_sees_it_and_without_keys(tmp_path, monkeypatch,
     assert sent(tmp_path / "scratch") == {"try.py"}
 
 
+def test_an_agents_token_and_a_markets_keys_stay_behind(tmp_path):
+    kept = {"restake-agent/agent.toml", "market/restake.toml", "circuits/verifier.key"}
+    keys = ["operator.key", "verifier.key", "verifier.key.new", "verifier.key.0a1B2c3D.old"]
+    write(tmp_path, dict.fromkeys([*kept, "restake-agent/agent.token", *(f"market/{k}" for k in keys)], ""))
+    assert sent(tmp_path) == kept
+
+
 def test_what_is_included_goes_whole_and_takes_nothing_ignored_with_it(tmp_path):
     wanted = ["data/train/a.bin", "data/train/deep/b", "one.bin", "out/saved/step"]
     left = ["data/test/c", "data/d", "two.bin", "out/old", "data/train/.ssh/id_rsa"]

@@ -10,7 +10,8 @@ from restake.primitives.config_files import read_text
 from restake.primitives.errors import InvalidError
 from restake.primitives.folders import home
 
-_NEVER = {".git", ".ssh"}
+_NEVER = {".git", ".ssh", "agent.token"}
+_MARKET_KEYS = ("operator.key", "verifier.key")
 _PROFILE = ("keystore.json", "profile.json", "id_ed25519", "ssh", "keys")
 
 _Rules = list[tuple[Path, GitIgnoreSpec]]
@@ -20,7 +21,7 @@ def to_send(folder: Path, but: Collection[Path] = (), include: Collection[Path] 
     """Yield what git would not ignore in a folder, each folder before its contents.
 
     What is in `but` counts as ignored, and what is in `include` goes whole, even if it is ignored.
-    Virtual environments, `.git`, `.ssh` and restake's own wallet and token always stay behind.
+    Virtual environments, `.git`, `.ssh` and restake's own keys and tokens always stay behind.
     """
     private = {home().resolve() / name for name in _PROFILE}
     on_the_way = {parent for path in include for parent in path.parents}
@@ -33,7 +34,8 @@ def to_send(folder: Path, but: Collection[Path] = (), include: Collection[Path] 
             is_folder, goes = path.is_dir() and not path.is_symlink(), path in include or verdict
             if goes is None and (path in but or _is_ignored(path, rules, is_folder=is_folder)):
                 goes = False
-            if path in private or path.name in _NEVER or (goes is False and path not in on_the_way):
+            is_private = path in private or path.name in _NEVER or _is_market_key(path)
+            if is_private or (goes is False and path not in on_the_way):
                 continue
             if not is_folder:
                 yield path
@@ -42,6 +44,11 @@ def to_send(folder: Path, but: Collection[Path] = (), include: Collection[Path] 
                 yield from walk(path, rules, goes)
 
     yield from walk(folder, _rules_above(folder), None)
+
+
+def _is_market_key(path: Path) -> bool:
+    """Elsewhere these names may be the job's own. A rotation leaves keys with longer names."""
+    return path.name.startswith(_MARKET_KEYS) and path.with_name("restake.toml").exists()
 
 
 def _rules_above(folder: Path) -> _Rules:
