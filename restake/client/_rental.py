@@ -216,7 +216,7 @@ class Rental:
 
 def idle_seconds(minutes: float | None) -> int:
     """Return how long a lease may be idle, or 0 for ever."""
-    if minutes is not None and not (math.isfinite(minutes) and minutes > 0):
+    if minutes is not None and not 0 < 60 * minutes <= wire.MAX_SECONDS:
         raise InvalidError("bad_duration", f"{minutes} minutes is not a length of time to be idle for.")
     return math.ceil(60 * (minutes or 0))
 

@@ -184,6 +184,7 @@ def test_with_no_offer_a_providers_bid_is_taken(users, buyer):
         ({"hours": 100}, "insufficient_funds", "360 TOK"),
         ({"confirm": lambda _: False}, "declined", "Nothing was rented"),
         ({"hours": float("nan")}, "bad_duration", "not a length of time"),
+        ({"idle_minutes": 367 * 24 * 60}, "bad_duration", "to be idle for"),
         ({"image": "--privileged"}, "bad_request", "image"),
     ],
 )
