@@ -104,7 +104,7 @@ class Leases(Group):
         return self._api.call("POST", f"/leases/{lease_id}/close", wire.Lease)
 
     def complain(self, lease_id: int, message: str) -> wire.Lease:
-        """End the lease. A last handshake and a full proof decide whether its tail is paid."""
+        """Complain to the operator. A running lease ends, and its closing checks decide its tail's pay."""
         return self._api.call("POST", f"/leases/{lease_id}/complain", wire.Lease, wire.Complain(message))
 
     def create_watcher_key(self, lease_id: int, *, end_on_alarm: bool | None = None) -> wire.WatcherKey:
@@ -119,7 +119,9 @@ class Leases(Group):
         )
 
     def reclaim(self, lease_id: int, *, accept_slash: bool = False) -> wire.Lease:
-        """As its provider, end an interruptible lease after its notice, or a guaranteed one at once for
+        """Take a lease's GPUs back, as its provider.
+
+        An interruptible lease ends after its notice. A guaranteed one needs `accept_slash`, since it costs
         damages.
         """
         return self._api.call("POST", f"/leases/{lease_id}/reclaim", wire.Lease, wire.Reclaim(accept_slash))

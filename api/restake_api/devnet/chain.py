@@ -56,7 +56,7 @@ class LocalChain:
         self._blocks = [_Mined(self._chain.get_canonical_head(), None)]
 
     def answer(self, method: str, params: list[Any]) -> Any:
-        """Answer one JSON-RPC call, or anvil's testing methods `evm_mine` and `anvil_setBalance`."""
+        """Answer one JSON-RPC call, which may be one of anvil's testing methods, such as `evm_mine`."""
         handler = getattr(self, f"_on_{method.partition('_')[2].lower()}", None)
         if handler is None:
             raise RpcError(-32601, f"There is no method {method}.")

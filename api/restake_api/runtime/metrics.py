@@ -86,7 +86,7 @@ def _gauges(tx: Tx) -> Iterator[Metric]:
     if tx.terms.chain:
         status = chain.view_status(tx)
         yield GaugeMetricFamily("restake_chain_final_block", "The last block booked", status.final_block)
-        yield GaugeMetricFamily("restake_chain_unsettled", "Debts still to settle", status.unsettled)
+        yield GaugeMetricFamily("restake_chain_unsettled", "Transfers still to settle", status.unsettled)
         waited_s = tx.now - (status.oldest_unsettled_at or tx.now)
         yield GaugeMetricFamily("restake_chain_unsettled_seconds", "The age of the oldest", waited_s)
 

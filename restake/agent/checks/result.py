@@ -28,8 +28,8 @@ def passed(name: str, found: str) -> Result:
     return Result(name, "passed", found)
 
 
-def skipped(name: str, why: str, cure: str | None = None) -> Result:
-    return Result(name, "skipped", why, cure)
+def skipped(name: str, why: str) -> Result:
+    return Result(name, "skipped", why)
 
 
 def failed(name: str, cause: str, cure: str, *, code: str = "host_unfit", fatal: bool = True) -> Result:
