@@ -289,6 +289,7 @@ def test_the_order_that_was_assumed_is_told(tmp_path):
     [
         ("party,seats\nNew Left,40\nblue,35\n", {}, "--quota"),
         ("red,40\nblue,35\n", {"quota": "2/3"}, "lets any voter win alone"),
+        ('{"red": 40, "blue": 35}', {"quota": "2/3"}, "lets any voter win alone"),
         ("red,40\nblue,35\n", {"quota": "half"}, "The quota is"),
         ("red,40\nred,35\n", {"quota": 50}, "Line 2"),
         ("party,2021,2025\nred,4,5\nblue,5,4\n", {"quota": 5}, "name one 'weight'"),

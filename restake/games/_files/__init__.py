@@ -84,7 +84,7 @@ def _from_json(text: Document, kind: Kind | None, quota: Number | str | None, or
         raise bad_game(
             "An order is for a bare list of values and a quota for weights, which this file lacks."
         )
-    return read
+    return read if quota is None else _plausible(read)
 
 
 def _plausible(vote: GameFile) -> GameFile:
