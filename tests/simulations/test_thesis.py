@@ -11,6 +11,7 @@ from restake_simulations._model.games import best_surplus
 from restake_simulations._reports.words import where
 from tests.refusals import refused
 from tests.simulations.cases import SMALL
+from tests.workbooks import xlsx
 
 FEW = SMALL | {
     "seeds": 1,
@@ -100,3 +101,30 @@ def test_ones_own_games(tmp_path):
     assert (merging["verdict"], merging["smallest_providers"], merging["smallest_buyers"]) == ("fails", 2, 2)
     with refused("bad_game", InvalidError, match="A game is trade, scarcity, surplus"):
         thesis.run({"thesis.games": "scarce"})
+
+
+def test_a_game_may_be_one_sheet_of_a_workbook(tmp_path):
+    sheets = {"pays": [["A", 1], ["B", 1], ["A+B", 3]], "loses": [["A", 1], ["B", 1], ["A+B", 1]]}
+    (tmp_path / "games.xlsx").write_bytes(xlsx(**sheets))
+    games = [f"{tmp_path}/games.xlsx#{sheet}" for sheet in sheets]
+    verdicts = where(thesis.run(FEW | {"thesis.games": games}).tables["verdicts"], claim="superadditive")
+    assert [(row["game"], row["verdict"]) for row in verdicts] == [
+        ("games.xlsx#pays", "holds"),
+        ("games.xlsx#loses", "fails"),
+    ]
+
+
+def test_a_scenario_file_may_list_its_games_with_commas(tmp_path):
+    (tmp_path / "pair.csv").write_text("A,1\nB,1\nA+B,3\n")
+    (tmp_path / "scenario.toml").write_text('[thesis]\ngames = "trade,pair.csv"\n')
+    verdicts = thesis.run(tmp_path / "scenario.toml", changes=FEW).tables["verdicts"]
+    assert [row["game"] for row in where(verdicts, claim="cohesive")] == ["trade", "pair.csv"]
+
+
+def test_two_games_of_one_name_are_refused(tmp_path):
+    for folder, together in (("old", 3), ("new", 1)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "pair.csv").write_text(f"A,1\nB,1\nA+B,{together}\n")
+    games = [tmp_path / "old/pair.csv", tmp_path / "new/pair.csv"]
+    with refused("bad_game", InvalidError, match="Two games are called 'pair.csv'"):
+        thesis.run(FEW | {"thesis.games": games})

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from restake import wire
-from restake_simulations._inputs.own_games import GameMaker, GameSource, load_game
+from restake_simulations._inputs.own_games import GameMaker, load_games
 from restake_simulations._inputs.prices import PriceList
 from restake_simulations._inputs.scenario import Scenario
 from restake_simulations._inputs.settings import BUILT_IN_GAMES
@@ -65,11 +65,12 @@ class Reader:
         jobs = self._once(read_jobs, scenario.trace) if scenario.trace.file else None
         machines = self._once(read_machines, scenario.machines) if scenario.machines.file else None
         prices = PriceList(scenario.prices)
-        sources: list[GameSource] = [load_game(name) for name in own]
-        digest = hashlib.sha256(repr((machines, prices.facts(), [s.text for s in sources])).encode())
+        sources = load_games(own)
+        texts = [source.text for source in sources.values()]
+        digest = hashlib.sha256(repr((machines, prices.facts(), texts)).encode())
         for column in jobs or ():
             digest.update(column.tobytes() if isinstance(column, np.ndarray) else repr(column).encode())
-        games = {source.name: source for source in sources} | dict(self._games)
+        games: dict[str, GameMaker] = {**sources, **self._games}
         return Inputs(jobs, machines, prices, games, None if self._games else digest.hexdigest())
 
     def _once(self, read: Callable[[S], T], settings: S) -> T:

@@ -1,6 +1,6 @@
 """The user's own games: a table in a file, or a Python function of the market's size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -10,6 +10,7 @@ import numpy as np
 from restake.games import Game, read_game
 from restake.primitives.config_files import read_text
 from restake.primitives.errors import InvalidError
+from restake.tables import read_document
 
 # From the number of providers, the number of buyers and a source of randomness.
 GameMaker: TypeAlias = Callable[[int, int, np.random.Generator], Game]
@@ -34,8 +35,16 @@ class GameSource:
         return names[self.function or ""](providers, buyers, rng)
 
 
-def load_game(name: str) -> GameSource:
-    """Load a game from a CSV or JSON file, or from FILE.py:FUNCTION."""
+def load_games(names: Iterable[str]) -> dict[str, GameSource]:
+    """Load games from files, or from FILE.py:FUNCTION. Each goes by its file's name, without the folder."""
+    games: dict[str, GameSource] = {}
+    for game in map(_load, names):
+        if games.setdefault(game.name, game).text != game.text:
+            raise InvalidError("bad_game", f"Two games are called {game.name!r}. Rename one of the files.")
+    return games
+
+
+def _load(name: str) -> GameSource:
     file, colon, function = name.rpartition(".py:")
     if colon:
         return GameSource(Path(name).name, read_text(Path(f"{file}.py")), function)
@@ -47,4 +56,4 @@ def load_game(name: str) -> GameSource:
             f"{path.name!r}.",
         )
     game = read_game(path)
-    return GameSource(path.name, path.read_bytes().hex(), fixed=game)
+    return GameSource(path.name, repr(read_document(path)), fixed=game)

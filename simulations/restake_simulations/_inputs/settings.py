@@ -126,8 +126,13 @@ def _beside(name: str, value: Any, folder: Path) -> Any:
     """Paths in a file are relative to the file."""
     if name.removeprefix("sweep.") not in _FILES:
         return value
+    is_list_in_text = name == "thesis.games" and isinstance(value, str)
+    return _under(folder, value.split(",") if is_list_in_text else value)
+
+
+def _under(folder: Path, value: Any) -> Any:
     if isinstance(value, list):
-        return [_beside(name, item, folder) for item in value]
+        return [_under(folder, item) for item in value]
     return str(folder / value) if isinstance(value, str) and value not in BUILT_IN_GAMES else value
 
 
