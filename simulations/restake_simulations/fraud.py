@@ -173,7 +173,8 @@ def _assumptions(case: Case) -> list[str]:
         "time, at several sizes and prices, in its own name or a puppet's. A subsidy is a fixed pot, "
         "shared out as the fees are, so it scales a split account's gain and keeps its sign.",
         "In costs.csv, a setting is in hours for leases and for the buyer's own checks, and otherwise in "
-        "seconds. A check is taken to use all the time that its class allows; preparing one is not counted.",
+        "seconds. A check is taken to use all the time that its class allows; preparing one is not counted. "
+        "Every pulse is taken to be a light one, so the cost of timed pulses comes on top.",
     ]
 
 

@@ -209,7 +209,7 @@ def _conclude(case: Case, means: Tables, _: Tables) -> Conclusion:
         f"marketplace, and the rest are independent. {homes.marketplace_demand:.0%} of jobs go to that "
         "marketplace, which takes no fee, and they never come here.",
         "In separate markets only independent providers sell here. Restaked, everyone does. Buyers place "
-        "automatic orders, which take the cheapest offer that fits. If none does, they wait, and the "
+        "automatic orders, which take the best ranked offer that fits. If none does, they wait, and the "
         "oldest is served first.",
         *describe_miners(case),
         "With no calendar, a miner sells guaranteed leases on the cards that also prove, and takes none "

@@ -26,6 +26,7 @@ class FeeSplit:
     None otherwise, and where the game is too large for them. There `least_core` stands in: it leaves every
     coalition better off than alone by the first of `least_core_margin`, and no payouts do by over the second.
 
+    Given `direct`, `largest_fee` is the largest pool whose payouts stay in the core, or None for no limit.
     Payouts are rounded by largest remainder, with ties going by name. The checks come before the rounding.
     """
 

@@ -18,7 +18,8 @@ from restake_simulations._model.responses.population import Population
 NO_REWARDS = "none"
 # The hours on sale for each one bought, at which the engine is asked for its split.
 _DEPTHS = (1, 1.03, 1.06, 1.1, 1.15, 1.2, 1.3, 1.45, 1.6, 1.8, 2, 2.5, 3, 4, 5, 7, 11, 20)
-_REACH = 1.25  # The hours rule pays for idle time that asks up to this times the usual price.
+# The hours rule pays for idle time that asks up to this times a lease's price. The mean price stands in here.
+_REACH = 1.25
 _MOST_PROVIDERS, _MOST_BUYERS = 30, 50
 _TRADE_S = 10**6
 
