@@ -24,7 +24,7 @@ class Floors(NamedTuple):
     slack: Fraction
 
 
-class TooManyError(Exception):
+class TooManyCasesError(Exception):
     """The floors leave too many cases to try."""
 
 
@@ -45,7 +45,7 @@ def unproved(
             places.append(place)
             total += whole[ranked[place]]
             if (steps := steps + len(places)) > _MAX_STEPS:
-                raise TooManyError
+                raise TooManyCasesError
             if total < limit:
                 yield tuple(ranked[k] for k in places)
         elif places:
@@ -73,7 +73,7 @@ def least_core_of(total: Fraction, loss: Callable[[Members], Fraction], floors: 
                     break
                 most = lower
         margin = most
-    except TooManyError:
+    except TooManyCasesError:
         sums = enumerate(accumulate(sorted(floors.each)), 1)
         margin = max(Fraction(), min([most, *((s - floors.slack) / (k + 1) for k, s in sums if k > 1)]))
     # An account may have half of what its floor proves, once that has made up for all smaller accounts.

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from restake.games._grid import Grid, Members, cell_count, outer_sum, pack
-from restake.games._kinds.departures import TooManyError, least_core_of, unproved
+from restake.games._kinds.departures import TooManyCasesError, least_core_of, unproved
 from restake.games._kinds.form import BoundedLeastCore, Decision, Form, Shares, alike
 from restake.games._kinds.markets import Demand, GpuClass, Supply, Trade, by_gpu_class, sold_and_idle
 from restake.games._kinds.scarcity_programs import best_to_leave_out, priced_floors
@@ -208,7 +208,7 @@ class Scarcity(Form):
         try:
             gone, proved = next(filter(blocks, unproved(floors, paid, -tolerance)), ()), True
             method = "prices from HiGHS, and every coalition that they leave open, in rationals"
-        except TooManyError:
+        except TooManyCasesError:
             method = "branch and bound by HiGHS, in floats"
             ranked = sorted(range(self._market), key=lambda i: floors.each[i] - paid[i])
             gone, proved = best_to_leave_out(self._classes, self._fees, paid, ranked[:_LIKELIEST])

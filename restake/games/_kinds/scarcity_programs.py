@@ -88,9 +88,8 @@ def best_to_leave_out(
     highs.setOptionValue("mip_rel_gap", 0.5)
     highs.run()
     gone = np.flatnonzero(np.array(highs.getSolution().col_value[:size]) > 0.5)
-    return tuple(
-        accounts[k] for k in gone.tolist()
-    ), gone.size > 0 and highs.getInfo().mip_dual_bound < -_CLEAR
+    is_clear = gone.size > 0 and highs.getInfo().mip_dual_bound < -_CLEAR
+    return tuple(accounts[k] for k in gone.tolist()), is_clear
 
 
 def _maximizing(costs: Sequence[float], rows: Sequence[dict[int, float]], limits: Sequence[float]) -> Any:

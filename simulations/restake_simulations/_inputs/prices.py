@@ -14,8 +14,6 @@ from restake.primitives.errors import InvalidError
 from restake_simulations._inputs.quotes import meanings, read_quotes
 from restake_simulations._inputs.scenario import UNIT, Prices
 
-__all__ = ["CARDS", "Card", "PriceList", "card_named", "meanings"]
-
 T = TypeVar("T")
 
 

@@ -141,7 +141,7 @@ def read_quotes(settings: File) -> Quotes:
 
 def _offer(sheet: Sheet, row: Row) -> _Offer | str:
     """A row's offer, or the cause for which it is left out."""
-    name, gpus = sheet.text(row, "gpu_class"), sheet.optional(row, "gpus", partial(_positive, sheet))
+    name, gpus = sheet.text(row, "gpu_class"), sheet.optional(row, "gpus", partial(_count, sheet))
     if not name or gpus == 0:
         return "no_gpu"
     if counted := next(filter(None, (form.fullmatch(name) for form in _COUNTED_NAMES)), None):
@@ -189,12 +189,12 @@ def _fitting(name: str, gigabytes: float) -> frozenset[str]:
 def _size(sheet: Sheet, text: str) -> Number | None:
     """Memory only tells variants apart, so one such as "40/80" is no reason to refuse a price."""
     try:
-        return _positive(sheet, re.sub(r"(?i) ?[gm]i?b?$", "", text))
+        return _count(sheet, re.sub(r"(?i) ?[gm]i?b?$", "", text))
     except ValueError:
         return None
 
 
-def _positive(sheet: Sheet, text: str) -> Number:
+def _count(sheet: Sheet, text: str) -> Number:
     if not 0 <= (number := sheet.number(text.removesuffix("x"))) <= 10**7:
         raise ValueError("is not a count from 0 to 10,000,000")
     return number

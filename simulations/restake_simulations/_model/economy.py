@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from restake.ownership.filecoin import ProvingWindows
 from restake.primitives.clock import SECONDS_PER_DAY, SECONDS_PER_HOUR
 from restake_simulations._inputs.case import Case
-from restake_simulations._inputs.prices import meanings
+from restake_simulations._inputs.quotes import meanings
 from restake_simulations._inputs.scenario import DEADLINES
 from restake_simulations._inputs.traces import Ints, JobTrace
 from restake_simulations._model.filecoin import WINDOW_S, Sealing

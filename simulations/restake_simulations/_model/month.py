@@ -9,7 +9,8 @@ from restake.market.matching import sellable_seconds
 from restake.primitives.clock import SECONDS_PER_DAY, SECONDS_PER_HOUR
 from restake.primitives.errors import InvalidError
 from restake_simulations._inputs.case import Case
-from restake_simulations._inputs.prices import card_named, meanings
+from restake_simulations._inputs.prices import card_named
+from restake_simulations._inputs.quotes import meanings
 from restake_simulations._inputs.scenario import UNIT
 from restake_simulations._inputs.settings import bad_settings
 from restake_simulations._model.economy import Machine, draw_economy, duty_margin_s, proving_windows

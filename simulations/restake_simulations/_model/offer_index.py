@@ -89,9 +89,8 @@ class Queue:
     def oldest(self, now: int, place: int, free_gpus: int, free_for_s: int | None) -> int:
         """Return the oldest job that suits the machine at this place, or `NEVER`."""
         while self._row_of and self._expiry[self._first] <= now:
-            if (
-                self._row_of.get(expired := self._jobs[self._first]) == self._first
-            ):  # Not a later order of it.
+            expired = self._jobs[self._first]
+            if self._row_of.get(expired) == self._first:  # Not a later order of the same job.
                 self.remove(expired)
             self._first += 1
         if not self._is_wanted(place, free_gpus):

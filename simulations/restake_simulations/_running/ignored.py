@@ -46,9 +46,8 @@ def check_settings(study: Study, points: Sequence[Point], cases: Sequence[Case])
         name for name in changed if name in points[0].asked or name.partition(".")[0] in ("terms", *_FILES)
     }
     # Every study takes a real market's files, and `supply.gpus` samples its machines.
-    strict -= {*_READ_FROM.values(), *["supply.gpus"] * bool(cases[0].inputs.machines)} - points[
-        0
-    ].swept.keys()
+    always_taken = {*_READ_FROM.values(), *["supply.gpus"] * bool(cases[0].inputs.machines)}
+    strict -= always_taken - points[0].swept.keys()
     ignored = {name for name in changed if all(_is_unused(study, point.scenario, name) for point in points)}
     waiting = {name for name in changed - ignored if name.partition(".")[0] in ("terms", *_MARKET)}
     waiting |= (changed - ignored) & {*_READ_FROM.values()}

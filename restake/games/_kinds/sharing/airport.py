@@ -99,9 +99,8 @@ def _next_on_hull(heights: Sequence[int]) -> list[int]:
     for start in reversed(range(len(heights) - 1)):
         near = start + 1
         while far := onward[near]:
-            if (heights[far] - heights[start]) * (near - start) > (heights[near] - heights[start]) * (
-                far - start
-            ):
+            rise_to_far, rise_to_near = heights[far] - heights[start], heights[near] - heights[start]
+            if rise_to_far * (near - start) > rise_to_near * (far - start):
                 break
             near = far
         onward[start] = near
