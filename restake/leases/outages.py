@@ -64,7 +64,8 @@ def suspend(tx: Tx, lease: Lease, cause: Cause, detail: str, *, troubled_s: int 
     if lease.state != LeaseState.ACTIVE:
         return lease
     fleet.cancel_proofs(tx, lease.machine_id, lease.id)
-    if cause == Cause.OFFLINE and lease.notice_s is None:
+    may_cost_stake = cause == Cause.OFFLINE and lease.notice_s is None
+    if may_cost_stake and not fleet.is_online(tx.get(fleet.Machine, lease.machine_id)):  # Or it is back.
         allowed_s = min(tx.terms.provisioning_s, tx.terms.silence_s)
         why = f"Lease {lease.id} pays damages if it ends with its machine offline for over {allowed_s} s."
         warn_of_slash(tx, lease, lease.gpus, why)

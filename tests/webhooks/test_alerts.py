@@ -47,6 +47,17 @@ def test_an_offline_guarantee_warns_its_provider_and_the_slash_shows_its_sum(har
     assert slash.endswith("2 GPU x 0.1 TOK an hour x 10800 s = 0.6 TOK.")
 
 
+def test_an_agent_that_comes_back_is_not_warned_of_being_offline(harness):
+    lease = harness.open(harness.offer(machine := harness.machine()))
+    harness.outage(100)
+    machine.connect()
+    harness.run(60)
+    assert told(harness, lease.provider, "lease.stake_at_risk") == []
+    machine.disconnect()
+    machine.connect()
+    assert len(told(harness, lease.provider, "lease.stake_at_risk")) == 1
+
+
 def test_a_wrong_closing_answer_warns_and_its_slash_shows_the_limit(harness):
     lease = harness.open(harness.offer(harness.machine(faults={"closing": "wrong_answer"})))
     harness.close(lease)
