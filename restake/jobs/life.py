@@ -191,4 +191,7 @@ def erase(tx: Tx, job: Job) -> Job:
         raise ConflictError("wrong_state", f"Job {job.id} is {job.state}. Cancel it first.")
     files.erase_files(tx, job)
     log.forget(tx, job, job.log_bytes)
+    if job.request.env:  # Each attempt's order and lease has a copy.
+        market.erase_variables(tx, job.buyer, job.id)
+        leases.erase_variables(tx, job.id)
     return tx.update(job, request=replace(job.request, env={}), due_at=None)

@@ -25,6 +25,7 @@ from restake.leases.lease import (
     announce,
     awaits_cards,
     backing_of,
+    erase_variables,
     funded_s,
     live_leases,
     needs_machine_until,

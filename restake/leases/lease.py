@@ -124,6 +124,12 @@ def live_leases(tx: Tx, machine_id: MachineId) -> list[Lease]:
     return tx.all(Lease, _LIVE, machine_id=machine_id)
 
 
+def erase_variables(tx: Tx, job_id: JobId) -> None:
+    """Erase the variables from each lease of a job that has ended."""
+    for lease in tx.all(Lease, "job_id IS NOT NULL", job_id=job_id):
+        tx.update(lease, env=None)
+
+
 def awaits_cards(machine: fleet.Machine, lease: Lease) -> bool:
     """Say whether the agent has yet to take the lease's cards out of their home's scheduler."""
     return machine.borrows and not lease.borrowed

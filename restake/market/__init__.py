@@ -28,6 +28,7 @@ from restake.market.orders import (
     close_bid,
     close_order,
     cost_at,
+    erase_variables,
     insert_bid,
     is_funded,
     keep_open,

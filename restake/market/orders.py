@@ -152,6 +152,12 @@ def avoid(tx: Tx, order: Order, machine_ids: list[int]) -> Order:
     return order if is_same else tx.update(order, failed_machines=machine_ids, due_at=tx.now)
 
 
+def erase_variables(tx: Tx, buyer: Address, job_id: JobId) -> None:
+    """Erase the variables from each order of a job that has ended."""
+    for order in tx.all(Order, buyer=buyer, job_id=job_id):
+        tx.update(order, env=None)
+
+
 def require_open(tx: Tx, order: Order) -> None:
     """Refuse an order that is not open. One is over at its expiry, however late the worker is."""
     is_over = order.state == OrderState.OPEN and order.expires_at <= tx.now

@@ -183,6 +183,19 @@ def test_files_keep_to_the_quotas_and_go_in_time(harness):
     )
 
 
+def test_an_erased_job_leaves_its_variables_in_no_order_or_lease(harness):
+    def kept(tx):
+        rows = (tx.get(jobs.Job, job.id).request, *tx.all(market.Order), *tx.all(leases.Lease))
+        return [row.env for row in rows if row.env]
+
+    harness.open(harness.offer(harness.machine(2)), env={"OTHER": "stays"})
+    job = Played(harness, env={"DATA": "s3://private"})
+    job.cancel()
+    assert harness.read(kept).count({"DATA": "s3://private"}) == 3
+    harness.do(lambda tx: jobs.erase(tx, tx.get(jobs.Job, job.id)))
+    assert harness.read(kept) == [{"OTHER": "stays"}]
+
+
 def test_only_the_end_of_a_long_log_is_kept(harness, monkeypatch):
     monkeypatch.setattr(log, "KEPT_BYTES", 3000)
     harness.offer()
