@@ -6,7 +6,7 @@ from gpu_challenge.figures import OPENING_SLACK, WARM_SLACK, promised
 from restake import events, fleet, leases, market, wire
 from restake.db import Tx
 from restake.leases import EndReason
-from restake.locking import change_lease, retry_order
+from restake.locking import change_lease
 from restake.ownership import bindings
 from restake.ownership.resources import AKASH
 from restake.primitives.ids import MachineId
@@ -32,7 +32,7 @@ def set_home_use(tx: Tx, machine: fleet.Machine, use: HomeUse) -> None:
         is_expected = lease.via_home or leases.awaits_cards(machine, lease)
         is_unproved = lease.state in (LeaseState.RESERVED, LeaseState.PROVING)
         if lease.id in taken and is_unproved and not is_expected:
-            retry_order(tx, leases.end(tx, lease, EndReason.HOME_BUSY))
+            change_lease(tx, lease.id, lambda _, lease: leases.end(tx, lease, EndReason.HOME_BUSY))
     if machine.home == AKASH and (binding := bindings.find_active(tx, machine.provider, machine.resource)):
         withhold(tx, binding)
     market.refresh_availability(tx, tx.get(fleet.Machine, machine.id))

@@ -4,6 +4,7 @@ import pytest
 
 from restake import accounts, fleet, leases, ledger, market, trading, wire
 from restake.primitives.errors import RestakeError
+from restake.wire.agent import HomeUse
 from tests.engine_harness import HOUR, SLASH, STAKE
 
 
@@ -177,3 +178,10 @@ def test_a_leaving_provider_stays_after_all_by_joining_again(harness):
     offer = harness.offer(machine)
     harness.close(lease)
     assert harness.open(offer).state == "active"
+
+
+def test_the_stake_behind_a_lease_that_its_home_calls_off_begins_its_exit(harness):
+    lease = harness.take(harness.offer(machine := harness.machine()))
+    assert harness.do(trading.leave, machine.provider).account.stake == SLASH
+    harness.do(trading.report_home_use, machine.connection, HomeUse(["GPU-0"]))
+    assert (harness.lease(lease).end_reason, harness.balances(machine.provider).stake) == ("home_busy", 0)
