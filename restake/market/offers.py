@@ -14,6 +14,7 @@ from restake.primitives.errors import ConflictError, InvalidError
 from restake.primitives.ids import Address, MachineId, OfferId
 from restake.primitives.states import OfferState, Party
 from restake.primitives.transitions import Transitions
+from restake.wire.market import ANY_CLASS
 
 LISTED = "state = 'open' AND free_gpus >= min_gpus"
 NOT_WITHDRAWN = "state != 'withdrawn'"
@@ -105,7 +106,7 @@ def class_for_sale(tx: Tx, machine: fleet.Machine, texts: list[str] | None) -> s
     classes = sorted(proved & set(fleet.classes_named(tx, texts)) if texts else proved)
     if not classes:
         failure = next((f" {device.failure}" for device in devices if device.failure), "")
-        wanted = " or ".join(texts) if texts else "device"
+        wanted = " or ".join(texts) if texts and ANY_CLASS not in texts else "device"
         raise ConflictError("not_proved", f"{machine.name} has no {wanted} that has passed a proof.{failure}")
     if len(classes) > 1:
         raise InvalidError("which_class", f"Say which class to sell: {', '.join(classes)}.")

@@ -14,6 +14,7 @@ from restake.market.search import cheapest_offers, fitting_offers
 from restake.primitives.amounts import Amount
 from restake.primitives.ids import Address
 from restake.primitives.states import OrderState
+from restake.wire.market import ANY_CLASS
 
 MAX_QUOTES = 20
 _OFFERS_EXAMINED = 50
@@ -126,14 +127,14 @@ def obstacles(tx: Tx, order: Order, best_cost: int | None) -> list[wire.Obstacle
     for lot in sorted(lots, key=lambda lot: lot.price):
         if reason := misfit(need, lot, order.minimums):
             found.setdefault(reason, wire.Obstacle(reason, describe_misfit(reason, need, lot, asset)))
-    nothing = wire.Obstacle("no_supply", f"No {' or '.join(need.gpu_classes)} is free now.")
     if (
         (order.job_id or order.env)
         and not order.failed_machines
         and fitting_offers(tx, need, order.minimums, 1)
     ):
         return [wire.Obstacle("no_jobs", "The machines that fit cannot run a job or set variables.")]
-    return list(found.values()) or [nothing]
+    wanted = "GPU" if ANY_CLASS in need.gpu_classes else " or ".join(need.gpu_classes)
+    return list(found.values()) or [wire.Obstacle("no_supply", f"No {wanted} is free now.")]
 
 
 def list_orders(tx: Tx, buyer: Address | None, cursor: str | None, limit: int) -> wire.Page[wire.Order]:

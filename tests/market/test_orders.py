@@ -151,3 +151,10 @@ def test_suspension_stops_trade_and_withdrawal_but_not_running_leases(harness):
             act()
     harness.run(HOUR)
     assert harness.lease(lease).paid == PRICE
+
+
+def test_an_order_for_any_class_is_told_in_plain_words_that_there_is_none(harness):
+    order = harness.order(classes=["any"])
+    assert order.obstacles == [wire.Obstacle("no_supply", "No GPU is free now.")]
+    with refused("not_proved", match="has no device that has passed"):
+        harness.bid(order, harness.machine(faults={"idle": "no_answer"}))
