@@ -13,7 +13,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from restake.db.database import connect
+from restake.db.database import cannot_open, connect, name_of
 from restake.primitives.errors import InvalidError, UnavailableError
 
 __all__ = ["back_up", "restore"]
@@ -34,7 +34,7 @@ def back_up(engine: sa.Engine, file: Path) -> None:
         if is_sqlite:
             _copy_sqlite(_path_of(engine), draft)
         else:
-            _require_market(_tables_of(engine), repr(engine.url))
+            _require_market(_tables_of(engine), name_of(engine))
             _run("pg_dump", engine, "--format=custom", f"--file={draft}")
 
 
@@ -69,7 +69,7 @@ def _restore_postgres(file: Path, engine: sa.Engine, prepare: Callable[[sa.Engin
     if _tables_of(engine):
         raise InvalidError(
             "database_exists",
-            f"A restore never overwrites, and {engine.url!r} has tables. "
+            f"A restore never overwrites, and {name_of(engine)} has tables. "
             "Make an empty database with createdb, and name it with --database.",
         )
     _run("pg_restore", engine, "--single-transaction", str(file.absolute()))
@@ -176,10 +176,7 @@ def _tables_of(engine: sa.Engine) -> list[str]:
     try:
         return sa.inspect(engine).get_table_names()
     except sa.exc.DBAPIError as error:
-        cause = str(error.orig).splitlines()[0]
-        raise UnavailableError(
-            "database_unavailable", f"Cannot open the database {engine.url!r}: {cause}."
-        ) from None
+        raise cannot_open(engine, error) from None
 
 
 def _run(program: str, engine: sa.Engine, *arguments: str) -> None:

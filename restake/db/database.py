@@ -53,6 +53,17 @@ def connect(url: str) -> sa.Engine:
     return engine
 
 
+def name_of(engine: sa.Engine) -> str:
+    """Return a database's URL for a message. Its query is left out, since that too can hold a password."""
+    return engine.url.set(query={}).render_as_string(hide_password=True)
+
+
+def cannot_open(engine: sa.Engine, error: sa.exc.DBAPIError) -> UnavailableError:
+    """Return the error for a database that could not be opened, with the driver's own reason."""
+    cause = str(error.orig).splitlines()[0]
+    return UnavailableError("database_unavailable", f"Cannot open the database {name_of(engine)}: {cause}.")
+
+
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     for pragma in ("busy_timeout = 30000", "journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
         connection.execute(f"PRAGMA {pragma}")

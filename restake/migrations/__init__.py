@@ -8,7 +8,8 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from restake.primitives.errors import InvalidError, UnavailableError
+from restake.db.database import cannot_open
+from restake.primitives.errors import InvalidError
 
 __all__ = ["require_current", "upgrade"]
 
@@ -54,10 +55,7 @@ def _connect(engine: sa.Engine) -> sa.Connection:
     try:
         return engine.connect()
     except sa.exc.DBAPIError as error:
-        cause = str(error.orig).splitlines()[0]
-        raise UnavailableError(
-            "database_unavailable", f"Cannot open the database {engine.url.set(query={})!r}: {cause}."
-        ) from None
+        raise cannot_open(engine, error) from None
 
 
 def _config() -> Config:

@@ -20,6 +20,7 @@ from restake.restoring import restore_market
 from restake_api.cli.operator.backup import app
 from tests.conftest import postgres_database
 from tests.engine_harness import HOUR, EngineHarness
+from tests.ports import free_port
 from tests.refusals import refused
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -273,3 +274,11 @@ def test_a_missing_or_failing_pg_dump_leaves_no_file(harness, file, tmp_path, mo
     with refused("copy_failed", UnavailableError, match="server version mismatch"):
         back_up(harness.database.engine, file)
     assert list(file.parent.iterdir()) == []
+
+
+def test_a_password_in_the_query_is_in_no_message(file):
+    pytest.importorskip("psycopg")
+    engine = connect(f"postgresql://restake@127.0.0.1:{free_port()}/market?password=hunter2")
+    with pytest.raises(UnavailableError, match=r"Cannot open the database \S+/market: ") as refusal:
+        back_up(engine, file)
+    assert "hunter2" not in refusal.value.message
