@@ -5,6 +5,7 @@ from restake.accounts.account import (
     Fact,
     open_account,
     paused_reason,
+    read_fact,
     require_not_suspended,
     require_open_market,
     require_same_market,

@@ -53,14 +53,12 @@ def set_suspension(tx: Tx, address: Address, reason: str | None) -> None:
 
 def paused_reason(tx: Tx) -> str | None:
     """Return why the operator paused new leases, or None."""
-    fact = tx.find(Fact, name="paused")
-    return fact.value if fact else None
+    return read_fact(tx, "paused")
 
 
 def restored_at(tx: Tx) -> int:
     """Return when this database last came from a backup, or 0."""
-    fact = tx.find(Fact, name="restored_at")
-    return int(fact.value or 0) if fact else 0
+    return int(read_fact(tx, "restored_at") or 0)
 
 
 def require_open_market(tx: Tx) -> None:
@@ -72,6 +70,12 @@ def require_open_market(tx: Tx) -> None:
 def set_pause(tx: Tx, reason: str | None) -> None:
     """Pause new leases, or with no reason allow them again."""
     set_fact(tx, "paused", reason)
+
+
+def read_fact(tx: Tx, name: str) -> str | None:
+    """Return the value that is stored for the whole market under a name, or None."""
+    fact = tx.find(Fact, name=name)
+    return fact.value if fact else None
 
 
 def set_fact(tx: Tx, name: str, value: str | None) -> None:
@@ -98,8 +102,7 @@ def require_same_market(tx: Tx) -> None:
         "network": tx.terms.network,
     }
     for name, value in expected.items():
-        tx.insert_new(Fact, name=name, value=value)
-        if (stored := tx.all(Fact, name=name)[0].value) != value:
+        if (stored := settle_fact(tx, name, value)) != value:
             raise InvalidError(
                 "other_market",
                 f"This database's {name} is {stored}, but the settings say {value}. "

@@ -60,8 +60,7 @@ def prune(database: Database, files: Files) -> int:
 
 
 def _prune_events(cutoff: int, tx: Tx) -> int:
-    fact = tx.find(accounts.Fact, name=_EVENTS_FACT)
-    done = int(fact.value or 0) if fact else 0
+    done = int(accounts.read_fact(tx, _EVENTS_FACT) or 0)
     if (reached := events.drop_old(tx, _ROUTINE_EVENTS, done, cutoff)) == done:
         return 0
     accounts.set_fact(tx, _EVENTS_FACT, str(reached))

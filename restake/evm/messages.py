@@ -12,7 +12,7 @@ NOBODY = "0x" + "00" * 20
 MAX_CAP = 2**96 - 1
 MAX_RATE = 2**128 - 1
 
-_HALF_CURVE_ORDER = 0x7FFFFFFFFFFFFFFFFFFFFFFFFFFFFFFF5D576E7357A4501DDFE92F46681B20A0
+HALF_CURVE_ORDER = 0x7FFFFFFFFFFFFFFFFFFFFFFFFFFFFFFF5D576E7357A4501DDFE92F46681B20A0
 _FIELDS = {
     "Authorisation": (
         "address buyer,bytes32 salt,address payee,uint256 maxRate,uint256 cap,uint256 startsAt,uint256 endsAt"
@@ -102,7 +102,7 @@ class Domain(NamedTuple):
         from eth_utils.exceptions import ValidationError
 
         v, r, s = split_signature(message.signature)
-        if v not in (27, 28) or int.from_bytes(s) > _HALF_CURVE_ORDER:
+        if v not in (27, 28) or int.from_bytes(s) > HALF_CURVE_ORDER:
             return None
         try:
             return str(Account.recover_message(self._typed(message), vrs=(v, r, s)))

@@ -69,8 +69,7 @@ def set_payment_instructions(tx: Tx, text: str | None) -> None:
 
 def payment_instructions(tx: Tx, account: Address) -> wire.PaymentInstructions:
     """Tell an account how to pay in, if the operator has said."""
-    fact = tx.find(accounts.Fact, name="payment_instructions")
-    return wire.PaymentInstructions(account, fact.value if fact else None)
+    return wire.PaymentInstructions(account, accounts.read_fact(tx, "payment_instructions"))
 
 
 def view_account(tx: Tx, account: Address) -> wire.Account:

@@ -9,6 +9,7 @@ from typing import IO, TYPE_CHECKING, Any
 import msgspec
 
 from restake import wire
+from restake.evm.messages import HALF_CURVE_ORDER
 from restake.primitives.errors import InvalidError
 from restake.wire.receipts import AnyRecord, ReceiptHeader, SignatureRecord
 
@@ -22,7 +23,6 @@ MAX_LINE_BYTES = 32 * 2**20
 
 _START = b'[{"kind":"receipt","version":'
 _CHUNK_BYTES = 2**16
-_HALF_CURVE_ORDER = 0x7FFFFFFFFFFFFFFFFFFFFFFFFFFFFFFF5D576E7357A4501DDFE92F46681B20A0
 _RESAVED = (
     "An editor, a JSON formatter or Git may have changed its encoding, line endings or spacing. "
     "Use the file exactly as `restake lease receipt ID --export FILE` wrote it."
@@ -98,7 +98,7 @@ def _signer(digest: str, last: bytes) -> str:
         raise _changed("it is cut short, or does not end with its signature") from None
     if last != _last_line(digest, signature):
         raise _changed("its bytes are not those that were signed")
-    if signature[64:] not in (b"\x1b", b"\x1c") or int.from_bytes(signature[32:64]) > _HALF_CURVE_ORDER:
+    if signature[64:] not in (b"\x1b", b"\x1c") or int.from_bytes(signature[32:64]) > HALF_CURVE_ORDER:
         raise _changed("its signature is malformed")
     try:
         return str(Account.recover_message(_signable(digest), signature=signature))
