@@ -111,9 +111,9 @@ def following(
     theirs = event.account == account, event.cursor > after
     rows = tx.select(Event, *theirs, *conditions, order_by=[event.cursor], limit=limit)
     found = [wire.view_of(wire.Event, row) for row in rows]
-    return found, found[-1].cursor if len(found) == limit else max(
-        after, counter.last_cursor if counter else 0
-    )
+    if len(found) == limit:
+        return found, found[-1].cursor
+    return found, max(after, counter.last_cursor if counter else 0)
 
 
 def last_cursor(tx: Tx, account: Address) -> int:

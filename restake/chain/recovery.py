@@ -69,6 +69,8 @@ def write_off(tx: Tx, pending: ledger.PendingTransfer) -> None:
     ledger.write_off(tx, pending, ledger.available(pending.debtor))
     amount = tx.terms.asset.format(pending.amount)
     message = f"The contract can no longer collect a {pending.kind} of {amount}."
-    _log.warning("debt written off", lease=pending.lease_id, kind=pending.kind, amount=str(pending.amount))
+    _log.warning(
+        "a transfer was written off", lease=pending.lease_id, kind=pending.kind, amount=str(pending.amount)
+    )
     for party in dict.fromkeys((pending.debtor, pending.creditor)):
         events.emit(tx, party, "lease.written_off", pending.lease_id, message)

@@ -81,11 +81,8 @@ def _read(
     pruned = tx.scan(leases.PrunedSpan, columns(leases.PrunedSpan).lease_id == lease.id)
     spans = [wire.view_of(receipts.GapRecord, span) for span in pruned]
     pruned_through, commitment = astuple(spans[-1]) if spans else (0, NO_CHECKS)
-    view, with_transcripts = (
-        replace(leases.view_lease(tx, lease.provider, lease), access=None, watcher=None),
-        [],
-    )
-    uuids = dict(zip(lease.device_ids, view.uuids, strict=True))
+    view = replace(leases.view_lease(tx, lease.provider, lease), access=None, watcher=None)
+    uuids, with_transcripts = dict(zip(lease.device_ids, view.uuids, strict=True)), []
     for proof, own, line in entries(tx, lease, 0):
         if line and proof.id > pruned_through:
             checks.write(line)

@@ -19,7 +19,7 @@ class UpstreamOrder(Numbered, table=True):
 
     __tablename__ = "errand"
     transitions: ClassVar[Transitions] = Transitions(
-        "errand",
+        "upstream order",
         UpstreamState,
         bidding=("holding", "releasing"),
         holding=("held", "releasing"),

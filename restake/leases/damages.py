@@ -103,7 +103,7 @@ def assess(tx: Tx, lease: Lease, wrong_gpus: int) -> Lease:
     was_cut_short = was_cut_short or had_alarm(tx, lease)
     # Or its idle timer's word. But that is mostly true, so the cards owe the price, and may go home.
     owes_price = was_cut_short or lease.end_reason == EndReason.IDLE
-    if owes_price and _is_answerable(tx, lease) and lease.ended_at < planned_end(lease)[0] > tx.now:
+    if owes_price and _is_answerable(tx, lease) and max(lease.ended_at, tx.now) < planned_end(lease)[0]:
         _bind_cards(tx, lease, watched=bool(was_cut_short) and reason is None)
     return _slash(tx, lease, reason, gpus, amount, for_buyer) if reason else lease
 

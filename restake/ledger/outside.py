@@ -164,7 +164,9 @@ def list_transfers(
 ) -> wire.Page[wire.OutsideTransfer]:
     """Return a page of the deposits, payouts, top-ups and withdrawals of revenue, newest first."""
     entry = columns(JournalEntry)
-    ends = [account] if account else [OUTSIDE.owner, REVENUE.owner][: 2 if tx.terms.chain else 1]
+    # With a chain, revenue leaves as the operator's reward, and so never touches the outside.
+    edges = [OUTSIDE.owner, REVENUE.owner] if tx.terms.chain else [OUTSIDE.owner]
+    ends = [account] if account else edges
     conditions = (
         entry.source.in_(ends) | entry.target.in_(ends),
         entry.reason.in_([Reason(kind)] if kind else _KINDS),

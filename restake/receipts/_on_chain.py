@@ -46,10 +46,8 @@ def check_on_chain(
     except InvalidError as refusal:
         notes.require("payments", False, refusal.message)
         return False
-    key, show = (
-        evm.lease_key(header.authorisation.buyer, header.authorisation.salt),
-        header.terms.asset.format,
-    )
+    key = evm.lease_key(header.authorisation.buyer, header.authorisation.salt)
+    show = header.terms.asset.format
     listed, paid = sum(payment.amount for payment in payments), contract.paid(key)
     is_final = header.lease.state in (LeaseState.SETTLED, LeaseState.VOIDED)
     fault = f"The contract has paid {show(paid)} for this lease, and the receipt says {show(listed)}."
