@@ -40,6 +40,11 @@ def upgrade_whole(url, engine, name):
     models = {model.__tablename__: model for model in (*Table.__subclasses__(), *Numbered.__subclasses__())}
     for table, (_, *rows) in before.items():
         assert len(harness.read(lambda tx, model=models[table]: tx.all(model))) >= len(rows)
+    for lease in harness.read(lambda tx: tx.all(leases.Lease, state="settled")):  # Pruning packs these.
+        receipt = harness.read(leases.receipt, lease.buyer, lease)
+        pending = harness.read(lambda tx, of=lease.id: tx.all(ledger.PendingTransfer, lease_id=of))
+        assert sum(payment.amount for payment in (*receipt.payments, *pending)) == lease.paid
+        assert sum(s.ends_at - s.starts_at for s in receipt.stretches if s.proof_id) == lease.verified_seconds
     return harness
 
 
