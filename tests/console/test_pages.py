@@ -57,6 +57,20 @@ def test_a_phone_shows_offers_first_and_the_filters_when_asked(scene, visitor):
     expect(price).to_be_visible()
 
 
+@pytest.mark.parametrize("width", [340, 390, 768, 1280])
+def test_each_filter_has_room_for_its_longest_choice(scene, visitor, width):
+    page = visitor.page
+    page.set_viewport_size({"width": width, "height": 500})
+    visitor.arrive(scene.url, "offers?sort=bandwidth", "Offers")
+    for label in ("GPU", "Kind", "Sort"):
+        box = page.get_by_label(label, exact=True)
+        given = box.bounding_box()["width"]
+        box.evaluate("box => { box.style.width = 'max-content' }")
+        assert given >= box.bounding_box()["width"], label
+        box.evaluate("box => { box.style.width = '' }")
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
 def test_every_page_fits_a_phone_and_shows_peoples_text_as_text(scene, harness, visitor):
     page = visitor.page
     page.set_viewport_size({"width": 340, "height": 500})
