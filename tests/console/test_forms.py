@@ -5,8 +5,9 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
+from eth_account import Account
 
-from restake import market, rewards, trading, wire
+from restake import ledger, market, rewards, trading, wire
 from tests.console.scene import ZONE, key_for
 from tests.engine_harness import HOUR, SSH_KEY
 
@@ -42,6 +43,24 @@ def test_a_change_gives_its_result_and_a_link_to_it(scene, harness, visitor):
     [offer] = harness.read(market.list_own_offers, machine.provider, None, 9).items
     visitor.outcome(f"Offer {offer.id} is open at 0.2 TOK").get_by_role("link").click()
     visitor.is_on(f"Offer {offer.id}")
+
+
+@pytest.mark.parametrize(
+    ("label", "values", "news"),
+    [("Make a key", {"Name": "laptop"}, "Copy the key"), ("Stake", {"Amount": "1"}, "1 TOK is staked.")],
+)
+def test_a_second_enter_does_not_open_the_dialog_again(scene, harness, visitor, label, values, news):
+    page, account = visitor.page, Account.create()
+    visitor.sign_in(scene.url, account=account)
+    harness.do(ledger.deposit, account.address, 10_000, None)
+    visitor.press(label)
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("button", name=label, exact=True)).to_be_focused()
+    visitor.do(label, values)
+    page.keyboard.press("Enter")
+    assert page.locator("dialog").count() == 0
+    page.keyboard.press("Tab")
+    expect(visitor.outcome(news).get_by_role("button").first).to_be_focused()
 
 
 def test_a_slow_change_shows_its_outcome_after_its_dialog_or_page_is_left(scene, harness, visitor):

@@ -3,7 +3,7 @@
 import { download, h } from "./dom.js";
 import { localised } from "./format.js";
 import { refresh } from "./live.js";
-import { reported } from "./outcomes.js";
+import { focusOutcomes, reported } from "./outcomes.js";
 import { button, row } from "./widgets.js";
 
 // The field that each of the market's refusals is about.
@@ -92,7 +92,9 @@ export function action(label, { title = label, content, kind, ...change }) {
     const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() });
     async function actAndClose(values, element) {
       await reported({ title, ...change })(values, element);
+      if (!dialog.checkVisibility()) return; // The reader has moved on.
       dialog.close();
+      focusOutcomes(); // Back on its button, a second press of Enter would open the dialog again.
     }
     const back = button("Back", () => dialog.close());
     dialog.append(h("div", { class: "stack" }, h("h2", title), form(content(), label, actAndClose, back)));

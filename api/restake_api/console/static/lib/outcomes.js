@@ -9,6 +9,8 @@ const region = document.querySelector("#outcomes");
 
 const clear = (selector) => region.querySelectorAll(selector).forEach((line) => line.remove());
 
+export const focusOutcomes = () => region.focus({ preventScroll: true });
+
 /** Good news goes at the next change or page. Anything else waits to be dismissed, or for another account. */
 export function announce(content, tone) {
   const dismiss = tone !== "busy" && button("Dismiss", () => line.remove());
