@@ -70,6 +70,27 @@ def test_the_banner_follows_the_pause(scene, harness, visitor):
         expect(visitor.page.locator("#banners")).to_have_text(banner)
 
 
+def test_the_operators_own_pause_and_resume_reach_the_banner_at_once(scene, visitor):
+    page, banners = visitor.page, visitor.page.locator("#banners")
+    visitor.sign_in(scene.url, account=scene.operator)
+    with visitor.without_polls():
+        visitor.open("operator", "Operator")
+        visitor.do("Pause the market", {"Reason": "Moving racks"})
+        expect(banners).to_have_text("New leases are paused: Moving racks")
+
+        # This time it is answered while the next page, which has read the market already, is loading.
+        held = []
+        page.route("**/admin/pause", lambda route: held.append(route))
+        visitor.press("Resume the market")
+        visitor.confirm("Resume the market")
+        visitor.wait_until(lambda: held)
+        with visitor.holding("**/v1/epochs?*", lambda: page.goto(f"{scene.url}/#/epochs")):
+            held[0].continue_()
+            visitor.outcome("The market is open again.")
+        visitor.is_on("Epochs")
+        expect(banners).to_have_text("")
+
+
 def test_an_offer_follows_its_price_and_the_balance_and_a_rise_needs_agreeing(scene, harness, visitor):
     page, buyer, offer = (
         visitor.page,

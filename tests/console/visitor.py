@@ -29,6 +29,10 @@ _EXTENSION = """announces => {
   else window.ethereum = provider;
 }"""
 _STOP = """async () => (await import("./console/lib/live.js")).stopUpdates()"""
+_SKIP_POLLS = """() => {
+  const real = (window.realSetTimeout = setTimeout);
+  window.setTimeout = (run, ms) => (ms >= 10_000 ? 0 : real(run, ms));
+}"""
 _FORGET = """async () => {
   (await import("./console/lib/api.js")).setSession({});
   if (document.querySelector("#exact").checked) document.querySelector("#exact").click();
@@ -135,6 +139,15 @@ class Visitor:
             yield
         finally:
             self.page.evaluate("() => { Date.now = () => +new Date() }")
+
+    @contextmanager
+    def without_polls(self):
+        """Pages that are opened meanwhile never reach their ten-second poll."""
+        self.page.evaluate(_SKIP_POLLS)
+        try:
+            yield
+        finally:
+            self.page.evaluate("() => { window.setTimeout = realSetTimeout }")
 
     def comes_back(self):
         """Return to the tab, which updates the page without the wait for its next poll."""

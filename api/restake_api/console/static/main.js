@@ -92,14 +92,15 @@ async function show() {
   showFrame(path);
   main.ariaBusy = "true";
   let isWorthRetrying = false;
+  // This starts before the page loads, so that a change that ends meanwhile reaches the banners.
+  const update = () => (isWorthRetrying && visit === visits ? show() : showBanners());
+  repeat(() => loadMarket().then(update, () => {})); // The page itself says when it is out of date.
   const content = await contentOf(path, query).catch((error) => {
     isWorthRetrying = isPassing(error);
     return failedPage(path, error);
   });
   if (visit !== visits) return;
   showBanners();
-  const update = () => (isWorthRetrying && visit === visits ? show() : showBanners());
-  repeat(() => loadMarket().then(update, () => {})); // The page itself says when it is out of date.
   main.replaceChildren(...h("div", content).childNodes);
   main.ariaBusy = null;
   document.title = `${main.querySelector("h1").textContent} · restake`;
