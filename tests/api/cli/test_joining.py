@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import typer
+from msgspec.structs import replace
 
 from restake.agent.config import Pricing, load_config
 from restake.client import Client, ForbiddenError, InvalidError, NotFoundError
@@ -16,6 +17,7 @@ from restake.ownership import akash
 from restake.ownership.filecoin import Key
 from restake_api.cli.support import ssh_settings
 from restake_api.devnet.lotus import Multisig
+from tests.manual.reader import Reader
 from tests.refusals import refused
 
 pytestmark = pytest.mark.parametrize("live", ["sqlite"], indirect=True)
@@ -65,6 +67,33 @@ def test_a_multisig_joins_over_several_runs(live, person, wallet):
             agent.bids.place(1, 1, "1")
         with refused("missing_scope", ForbiddenError, match="lacks the scope 'funds'"):
             agent.account.withdraw("1")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("with_a_token", [False, True], ids=["provider_join", "machine_join"])
+def test_the_command_that_joining_a_dev_market_prints_starts_the_agent(live, person, with_a_token):
+    provider = person(client := live.user())
+    if with_a_token:
+        provider("provider bind t0506")
+        (provider.folder / "token").write_text(provider("machine token rig")["token"])
+    join = f"machine join {live.url} --token-file token" if with_a_token else "provider join t0507 --yes"
+    told = provider.reads(f"{join} --name rig --folder 'my rig'")
+    assert "sudo" not in told
+    assert "no isolation" in told
+    with Reader(provider.folder) as shell:
+        shell.start(re.search(r"^start +(.*)", told, re.MULTILINE)[1])
+        assert [device.state for device in live.machine(client).devices] == ["ready"]
+
+
+def test_a_real_markets_agent_is_started_and_stopped_through_systemd(live, person, monkeypatch):
+    provider = person(live.user())
+    (provider.folder / "token").write_text(provider("machine token rig")["token"])
+    database = live.server.runtime.database
+    monkeypatch.setattr(database, "terms", replace(database.terms, dev=False))
+    joined = provider(f"machine join {live.url} --token-file token")
+    assert re.fullmatch(r"sudo .* machine build-image --config .*agent\.toml", joined["build"])
+    assert re.fullmatch(r"sudo systemctl enable --now .*restake-agent\.service", joined["start"])
+    assert "sudo systemctl disable --now restake-agent" in provider("provider leave --yes")["next"][0]
 
 
 def test_joining_signs_in_as_login_does(live, person, monkeypatch):

@@ -37,7 +37,7 @@ def test_earnings_add_up_over_parts_and_leave_says_what_is_next(live, person, mo
     assert f"`restake withdraw {amount}`" in provider.reads("provider earnings")
 
     departure = eventually(lambda: not (left := provider("provider leave --yes"))["needs_agents"] and left)
-    assert "systemctl disable" in departure["next"][0]
+    assert "stop `restake agent`" in departure["next"][0]
     assert eventually(lambda: agent.error).code == "machine_removed"
 
 

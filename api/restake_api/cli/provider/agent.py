@@ -15,12 +15,6 @@ from restake_api.runtime.text import printable
 
 app = typer.Typer()
 
-# One agent can serve several markets, and a lease on another may still need it.
-STOP_AGENT = (
-    "On a host that sells on no other market, run `sudo systemctl disable --now restake-agent`. "
-    "On one that does, take this market out of its `restake_on`."
-)
-
 Settings = Annotated[Path | None, typer.Option("--config", help="The agent's settings, such as agent.toml.")]
 Name = Annotated[str | None, typer.Option(help="This machine's name. By default, its host name.")]
 Miner = Annotated[str | None, typer.Option(help="What it belongs to, if you have bound several resources.")]
@@ -114,7 +108,7 @@ def join(
 
     name = load_config(None, name=name, miner=miner).name
     with Client(url) as anyone:
-        anyone.market()  # Before asking for a secret.
+        dev = anyone.market().terms.dev  # Before asking for a secret.
     token = _read_token(token_file)
     with Client(url, token) as client:
         account = client.account.get().address
@@ -137,7 +131,7 @@ def join(
         devices=device or None,
         shares_post=shares_post,
     )
-    return {"machine": name, "account": account, **how_to_start(config, unit)}
+    return {"machine": name, "account": account, **how_to_start(config, unit, dev=dev)}
 
 
 @command(machine_app)
@@ -145,10 +139,11 @@ def remove(
     machine: Annotated[int, typer.Argument(help="Its id, from `restake provider machines`.")],
 ) -> object:
     """Take a machine off the market, with its offers, bids and calendar. It must have no live lease."""
-    removed = connect().machines.remove(machine)
+    client = connect()
+    dev = client.market().terms.dev
     return {
-        "removed": removed.name,
-        "agent": STOP_AGENT,
+        "removed": client.machines.remove(machine).name,
+        "agent": how_to_stop(dev=dev),
         "then": "restake key list; restake key revoke KEY; restake provider unstake AMOUNT",
     }
 
@@ -165,15 +160,34 @@ def build_image(
     return {"built": startup.build_image(load_config(config).container, build_arg or ())}
 
 
-def how_to_start(config: Path, unit: Path) -> dict[str, str]:
-    """Return the commands that build and start as root: Podman shows the agent only root's images."""
+def how_to_start(config: Path, unit: Path, *, dev: bool) -> dict[str, str | None]:
+    """Return the commands that build the buyers' image and start the agent. A --dev market needs no image.
+
+    The build runs as root, since Podman shows the agent only root's images.
+    """
     from restake.agent.setup import own_command
 
+    if dev:
+        return {
+            "settings": str(config),
+            "build": None,
+            "start": shlex.join(["restake", "agent", "--dev", "--config", str(config)]),
+            "warning": "With --dev, this market's buyers run as you, with no isolation.",
+        }
     return {
         "settings": str(config),
         "build": shlex.join(["sudo", *own_command("machine", "build-image", "--config", str(config))]),
         "start": shlex.join(["sudo", "systemctl", "enable", "--now", str(unit)]),
     }
+
+
+def how_to_stop(*, dev: bool) -> str:
+    """Say how to stop the agent. It may serve several markets, and a lease on another may still need it."""
+    stop = "stop `restake agent`" if dev else "run `sudo systemctl disable --now restake-agent`"
+    return (
+        f"On a host that sells on no other market, {stop}. "
+        "On one that does, take this market out of its `restake_on`."
+    )
 
 
 def _read_token(file: Path | None) -> str:

@@ -77,7 +77,8 @@ def join(
     name = load_config(None, name=name).name  # A bad one is refused before anyone signs.
     client, longest_s = joining.signed_in(url), seconds(max_hours)
     pricing = joining.pricing_rule(client, price, notice_s(notice))
-    resource = resource_name(home, client.market().terms.network)
+    terms = client.market().terms
+    resource = resource_name(home, terms.network)
     binding = joining.existing_binding(client, resource)
     devices = cards.find(client)  # Before anyone is asked to sign.
     if binding is None and resource != INDEPENDENT:
@@ -86,14 +87,14 @@ def join(
         client, binding, devices, device or (), curio_url, shares_post=shares_post, ask=not yes
     )
     config, _, unit = joining.write_agent(client, folder, name, resource, chosen, pricing, bids=bids)
-    joining.check(config, dev=client.market().terms.dev)
+    joining.check(config, dev=terms.dev)
     if pricing or bids:
         joining.stake_for_bids(client, load_config(config), longest_s, ask=not yes)
     return {
         "home": resource,
         "devices": chosen.devices,
         "borrows_from": [lender.identity for lender in chosen.borrow_from],
-        **how_to_start(config, unit),
+        **how_to_start(config, unit, dev=terms.dev),
         "then": "restake provider machines; restake offer publish MACHINE PRICE",
     }
 

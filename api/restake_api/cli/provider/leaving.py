@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from restake_api.cli.provider.agent import STOP_AGENT
+from restake_api.cli.provider.agent import how_to_stop
 from restake_api.cli.provider.earnings import how_to_cash_out
 from restake_api.cli.support.options import Json
 from restake_api.cli.support.profile import connect
@@ -43,7 +43,7 @@ def _next_steps(departure: "wire.Departure", terms: "wire.Terms") -> list[str]:
     if departure.needs_agents:
         steps = ["Keep the agent running: a guaranteed lease that ends with it offline costs damages."]
     else:
-        steps = [f"No lease here needs an agent. {STOP_AGENT}"]
+        steps = [f"No lease here needs an agent. {how_to_stop(dev=terms.dev)}"]
     if departure.account.earning:
         steps.append("Run `restake chain save`, to keep the vouchers for pay that is not yet final.")
     steps += how_to_cash_out(departure.account, terms)
