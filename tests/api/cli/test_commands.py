@@ -145,6 +145,7 @@ def test_a_reclaimed_machine_is_not_sold_again_by_its_agents_bids(live, person):
 def test_logout_does_not_pretend_to_end_a_key(live, person):
     holder = person(client := live.user())
     assert "'by' is not a scope: read, buy" in holder.fails("key create laptop --scope by")
+    assert "-1.0 is not a length of time" in holder.fails("key create laptop --scope buy --days -1")
     holder.token = client.keys.create("laptop", ["buy"]).token
     assert "restake key revoke" in holder.fails("logout")
 

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from restake import fleet, leases, market, trading, wire
 from restake.client.support.leases import cost_of_voided
@@ -65,3 +66,11 @@ def test_an_offer_says_when_its_machine_is_offline(harness, capsys):
     machine.disconnect()
     output.show([harness.read(market.view_offer, harness.row(market.Offer, offer.id))], as_json=False)
     assert "offline (its agent is not connected)" in capsys.readouterr().out
+
+
+def test_the_name_of_an_estimated_class_cannot_steer_the_terminal(harness, capsys):
+    offer = harness.offer(harness.machine())
+    offer = harness.read(market.view_offer, harness.row(market.Offer, offer.id))
+    named = replace(offer, gpu_class="L4\x1b[2J", estimated=True, confirmed=False, could_be=[])
+    output.show(named, as_json=False)
+    assert re.search(r"L4[^\x1b]* \(estimated\)", capsys.readouterr().out)

@@ -128,7 +128,7 @@ def create_key(
     scopes: Any = split_commas(scope)
     if unknown := [word for word in scopes if word not in get_args(Scope)]:
         raise InvalidError("bad_scope", f"{unknown[0]!r} is not a scope: {', '.join(get_args(Scope))}.")
-    return connect().keys.create(name, scopes, lifetime_s=None if days is None else seconds(24 * days))
+    return connect().keys.create(name, scopes, lifetime_s=None if days is None else seconds(days, 86400))
 
 
 @command(keys, "list")

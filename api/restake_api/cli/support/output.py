@@ -206,7 +206,7 @@ def _cell(owner: object, name: str, value: object, asset: wire.Asset | None) -> 
             more = f" or {len(cheaper) - 2} more" * (len(cheaper) > 2)
             return printable(f"{value} (could be {', '.join(cheaper[:2])}{more})")
         case str() if name == "gpu_class" and getattr(owner, "estimated", False):
-            return f"{value} (estimated)"
+            return printable(f"{value} (estimated)")
         case tuple((int(start), int(end))) if name == "windows":
             return f"{format_time(start)} for {duration(end - start)}"
         case list() if name == "command":
