@@ -1,1 +1,1 @@
-"""Commands for offers, orders and leases."""
+"""Commands for offers, orders, leases and jobs."""

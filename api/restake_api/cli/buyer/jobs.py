@@ -187,8 +187,8 @@ def get(
 def ssh(
     job: int,
     words: Annotated[list[str] | None, typer.Argument(metavar="[SSH OPTIONS] [COMMAND]")] = None,
-    ssh_key: options.SshKey = None,
-    relay: Annotated[bool, typer.Option("--relay", help="Go through the market.")] = False,
+    ssh_key: options.Key = None,
+    relay: options.Relay = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print ssh's arguments, and run nothing.")] = False,
 ) -> None:
     """Log in to the lease that a job is running on. Its folder there is ~/job."""

@@ -3,7 +3,7 @@
 import sys
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -25,9 +25,6 @@ from restake_api.cli.support.options import (
 from restake_api.cli.support.profile import connect
 from restake_api.cli.support.ssh_settings import how_to_use, login_for, rental_for
 from restake_api.runtime.text import printable
-
-if TYPE_CHECKING:
-    pass
 
 _WATCHER_MIB = 640  # Room for its CUDA context.
 

@@ -26,10 +26,10 @@ time.sleep(3600)
 
 def run_job(stage: Stage, narrator: Narrator, provider: Client, buyer: Client, machine_id: int) -> wire.Job:
     """Sell the machine as interruptible for the length of one job."""
-    [sure] = (each for each in provider.offers.list() if each.state == "open")
-    provider.offers.withdraw(sure.id)
+    [guaranteed] = (each for each in provider.offers.list() if each.state == "open")
+    provider.offers.withdraw(guaranteed.id)
     offer = provider.offers.publish(
-        machine_id, sure.price, max_duration_s=sure.max_duration_s, notice_s=_NOTICE_S
+        machine_id, guaranteed.price, max_duration_s=guaranteed.max_duration_s, notice_s=_NOTICE_S
     )
     with tempfile.TemporaryDirectory(prefix="restake-demo-") as folder:
         Path(folder, "add.py").write_text(_PROGRAM)
@@ -64,6 +64,6 @@ def run_job(stage: Stage, narrator: Narrator, provider: Client, buyer: Client, m
         f"Its {len(job.leases)} leases cost {money(job.paid, job.asset)}."
     )
     provider.offers.withdraw(offer.id)
-    provider.offers.publish(machine_id, sure.price, max_duration_s=sure.max_duration_s)
+    provider.offers.publish(machine_id, guaranteed.price, max_duration_s=guaranteed.max_duration_s)
     stage.wait_for(lambda: not buyer.account.get().settling, "the contract pays for the job")
     return job

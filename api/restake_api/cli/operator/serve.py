@@ -26,7 +26,7 @@ def init(
         str | None, typer.Option(help="The address by which users reach the market.")
     ] = None,
     asset: Annotated[str, typer.Option(help="The symbol of the market's one currency.")] = "USDFC",
-    decimals: int = 18,
+    decimals: Annotated[int, typer.Option(help="How many decimals that currency has.")] = 18,
     network: Literal["mainnet", "calibration", "devnet"] = "mainnet",
     lotus_url: Annotated[
         str | None, typer.Option(help="A Filecoin node's RPC address, to check ownership.")
@@ -51,7 +51,7 @@ def init(
 def serve(
     config: Config = None,
     dev: Dev = False,
-    host: str | None = None,
+    host: Annotated[str | None, typer.Option(help="The address to listen on.")] = None,
     port: Annotated[int | None, typer.Option(help="8400 by default; 0 takes a free one.")] = None,
     database: DatabaseUrl = None,
     worker: Annotated[bool, typer.Option(help="Also do the market's due work in this process.")] = True,

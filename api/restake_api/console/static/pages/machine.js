@@ -38,7 +38,7 @@ const owed = ({ owed_price, owed_until }) =>
 const OFFLINE =
   "Its agent is not connected, so nothing is sold and its leases are suspended. Start the agent again.";
 
-function standing({ online, leaving, removed_at }) {
+function notices({ online, leaving, removed_at }) {
   const wayBack = ["To sell it again, run ", code("restake provider join"), " and restart its agent."];
   if (removed_at) return notice([`It was removed from this market at ${when(removed_at)}. `, wayBack]);
   return [
@@ -83,7 +83,7 @@ export default function ({ id }) {
     const running = leases.items.filter((lease) => lease.machine_id === machine.id && !lease.ended_at);
     return [
       heading(machine.name, machineBadge(machine), !machine.leaving && publish(machine)),
-      standing(machine),
+      notices(machine),
       facts({ Home: `${machine.home} ${machine.resource}`, "Your claims": claims(machine.claims) }),
       section("GPUs", table(machine.devices, deviceColumns(machine))),
       !machine.removed_at && section("Calendar", calendar(machine, running)),
