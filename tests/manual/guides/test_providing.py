@@ -68,10 +68,9 @@ def join(reader, line, sign):
 
 
 def started(reader, joined, stake=0):
-    """The machine, once its agent has passed a proof. `--dev` stands for systemd and a container engine."""
-    settings = re.search(r"^settings +(.*)", joined, re.MULTILINE)[1]
-    assert re.search(r"^build +sudo .* machine build-image .*\nstart +sudo systemctl", joined, re.MULTILINE)
-    reader.agent = reader.start(f"env -u RESTAKE_TOKEN restake agent --dev --config {settings}")
+    """The machine, once the agent that `join` told how to start has passed a proof."""
+    start = re.search(r"^start +(restake agent --dev .*)", joined, re.MULTILINE)[1]
+    reader.agent = reader.start(f"env -u RESTAKE_TOKEN {start}")
     (machine,) = reader.client.machines.list()
     assert reader.client.account.get().stake == stake
     return reader.users.machine(reader.client, machine.name)
