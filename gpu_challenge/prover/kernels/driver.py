@@ -5,16 +5,18 @@ So a host needs no CUDA toolkit and no C compiler.
 
 import ctypes
 from collections.abc import Mapping
-from ctypes import byref, c_char_p, c_int, c_size_t, c_uint32, c_void_p
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-Struct = ctypes.Array[ctypes.c_char]
+Struct = ctypes.Array[ctypes.c_char] | c_uint64
 
-_MAX_DYNAMIC_SHARED_BYTES = 8  # From cuda.h.
+FETCHED_BYTES = 128  # Of each row, in a tile that the copy engine fetches.
+_TENSOR_MAP_BYTES = 128
+_MAX_DYNAMIC_SHARED_BYTES, _UINT8, _SWIZZLE_128_BYTES, _PROMOTE_128_BYTES = 8, 0, 3, 2  # From cuda.h.
 
 
 class Kernel:
@@ -49,6 +51,24 @@ def _as_c(argument: Tensor | int | Struct | None) -> c_void_p | c_uint32 | Struc
         case None:
             return c_void_p()
     return argument
+
+
+def tensor_map(matrix: Tensor, row_axes: list[tuple[int, int, int]]) -> Struct:
+    """Tell the copy engine how to fetch a tile. An axis has a length, a length in the tile, and a stride."""
+    room = ctypes.create_string_buffer(2 * _TENSOR_MAP_BYTES)
+    aligned = -ctypes.addressof(room) % _TENSOR_MAP_BYTES
+    encoded = (ctypes.c_char * _TENSOR_MAP_BYTES).from_buffer(room, aligned)
+    lengths, tile_lengths, strides = zip(*row_axes, strict=True)
+    rank = 1 + len(row_axes)
+    layout = (
+        (c_uint64 * rank)(len(matrix), *lengths),
+        (c_uint64 * (rank - 1))(*strides),
+        (c_uint32 * rank)(FETCHED_BYTES, *tile_lengths),
+        (c_uint32 * rank)(*[1] * rank),
+    )
+    modes = 0, _SWIZZLE_128_BYTES, _PROMOTE_128_BYTES, 0
+    call("cuTensorMapEncodeTiled", encoded, _UINT8, rank, c_void_p(matrix.data_ptr()), *layout, *modes)
+    return encoded
 
 
 def compile_cuda(source: Path, architecture: str, constants: Mapping[str, int]) -> bytes:

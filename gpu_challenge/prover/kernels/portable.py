@@ -4,6 +4,7 @@
 Sizes and streams are run-time arguments, so one compilation serves every challenge.
 """
 
+from ctypes import c_uint64
 from functools import cache
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from gpu_challenge.protocol.shapes import LEAF_BYTES, TILE
 from gpu_challenge.prover.kernels import driver
 
 _TILE = tl.constexpr(TILE)
+_TERMS = tl.constexpr(driver.FETCHED_BYTES)  # Of each sum, in one step.
 _LEAF_WORDS = tl.constexpr(LEAF_BYTES // 4)
 _MIX_FIRST = tl.constexpr(arithmetic.MIX_FIRST)
 _MIX_SHIFT = tl.constexpr(arithmetic.MIX_SHIFT)
@@ -29,11 +31,15 @@ _LEAVES_TOGETHER = tl.constexpr(2)  # They share one reading of the pass's vecto
 
 
 class Tiling(NamedTuple):
-    """How a product is cut up: each program's `columns` and `warps`, and the `stages` of loads under way."""
+    """How a product is cut up: each program's `columns` and `warps`, and the `stages` of loads under way.
+
+    On NVIDIA's cards since Hopper, the loads can be left to the `copy_engine`.
+    """
 
     columns: int
     warps: int
     stages: int
+    copy_engine: bool = False
 
 
 def expand(key: Tensor, stream: int, out: Tensor) -> None:
@@ -43,10 +49,12 @@ def expand(key: Tensor, stream: int, out: Tensor) -> None:
 def multiply(a: Tensor, b: Tensor, out: Tensor, *, tiling: Tiling) -> None:
     programs = len(a) // TILE * (len(b) // tiling.columns)
     if torch.version.cuda:
+        operands = (*_described(a, TILE), *_described(b, tiling.columns)) if tiling.copy_engine else (a, b)
+        kernel = _loaded_product(torch.cuda.current_device(), tiling)
         # Triton adds two pointers to scratch memory, which this kernel does not use.
-        _loaded_product(torch.cuda.current_device(), tiling).launch(programs, a, b, out, len(a), None, None)
+        kernel.launch(programs, *operands, out, len(a), None, None)
     else:
-        _multiply[(programs,)](a, b, out, len(a), tiling.columns, **_options(tiling))
+        _multiply[(programs,)](a, b, out, len(a), tiling.columns, copy_engine=False, **_options(tiling))
 
 
 def digest(leaves: Tensor, vector: Tensor, out: Tensor) -> None:
@@ -59,13 +67,24 @@ def hash_pairs(children: Tensor, parents: Tensor) -> None:
     _hash_pairs[(triton.cdiv(pairs, _LANES.value),)](children, parents, pairs)
 
 
+def _described(matrix: Tensor, rows: int) -> tuple[driver.Struct | int, ...]:
+    """Return the arguments that Triton makes of a tensor descriptor: its map, its shape and its strides."""
+    side = len(matrix)
+    return driver.tensor_map(matrix, [(side, rows, side)]), side, side, c_uint64(side), c_uint64(1)
+
+
 @cache
 def _loaded_product(card: int, tiling: Tiling) -> driver.Kernel:
     """Triton only compiles it, since Triton's own launcher is built with a C compiler."""
     major, minor = torch.cuda.get_device_capability(card)
-    signature = {"a": "*i8", "b": "*i8", "out": "*i8", "side": "i32", "columns": "constexpr"}
-    aligned = {(argument,): [["tt.divisibility", 16]] for argument in range(4)}
-    source = ASTSource(_multiply, signature, {"columns": tiling.columns}, aligned)
+    a, b = (
+        f"tensordesc<i8[{rows},{_TERMS.value}]>" if tiling.copy_engine else "*i8"
+        for rows in (TILE, tiling.columns)
+    )
+    constants = {"columns": tiling.columns, "copy_engine": tiling.copy_engine}
+    signature = {"a": a, "b": b, "out": "*i8", "side": "i32"} | dict.fromkeys(constants, "constexpr")
+    aligned = {(argument,): [["tt.divisibility", 16]] for argument in range(2 * tiling.copy_engine, 4)}
+    source = ASTSource(_multiply, signature, constants, aligned)
     compiled = triton.compile(source, GPUTarget("cuda", 10 * major + minor, 32), _options(tiling))
     threads, shared_bytes = 32 * compiled.metadata.num_warps, compiled.metadata.shared
     most = torch.cuda.get_device_properties(card).shared_memory_per_block_optin  # type: ignore[attr-defined]
@@ -79,19 +98,25 @@ def _options(tiling: Tiling) -> dict[str, int]:
 
 
 @triton.jit
-def _multiply(a, b, out, side, columns: tl.constexpr):
+def _multiply(a, b, out, side, columns: tl.constexpr, copy_engine: tl.constexpr):
     tiles = side // _TILE
     band = tl.minimum(_BAND, tiles)
     in_band = band * (side // columns)
     tile_row = tl.program_id(0) // in_band * band + tl.program_id(0) % band
     row = tl.arange(0, _TILE)
-    column = tl.program_id(0) % in_band // band * columns + tl.arange(0, columns)
-    terms = tl.arange(0, 128)
-    a += (tile_row * _TILE + row[:, None]) * side + terms[None, :]
-    b += column[None, :] * side + terms[:, None]
+    first_column = tl.program_id(0) % in_band // band * columns
+    column = first_column + tl.arange(0, columns)
+    if not copy_engine:
+        terms = tl.arange(0, _TERMS)
+        a += (tile_row * _TILE + row[:, None]) * side + terms[None, :]
+        b += column[None, :] * side + terms[:, None]
     sums = tl.zeros((_TILE, columns), tl.int32)
-    for start in range(0, side, 128):
-        sums = tl.dot(tl.load(a + start), tl.load(b + start), sums, out_dtype=tl.int32)
+    for start in range(0, side, _TERMS):
+        if copy_engine:
+            left, right = a.load([tile_row * _TILE, start]), b.load([first_column, start]).T
+        else:
+            left, right = tl.load(a + start), tl.load(b + start)
+        sums = tl.dot(left, right, sums, out_dtype=tl.int32)
     words = sums.to(tl.uint32) * _MIX_FIRST
     words = (words ^ (words >> _MIX_SHIFT)) * _MIX_SECOND
     place = (tile_row * tiles + column // _TILE) * _TILE * _TILE + column % _TILE

@@ -26,7 +26,9 @@ from gpu_challenge.prover.kernels.portable import Tiling  # noqa: E402
 
 CPU = torch.device("cpu")
 CAPABILITIES = [(7, 5), (8, 0), (8, 6), (8, 9), (9, 0), (10, 0), (12, 0)]
-FASTEST_FIRST = [(128, 4, 4), (128, 4, 3), (256, 8, 4), (128, 4, 2), (256, 8, 3)]
+FASTEST_FIRST = [
+    Tiling(*sizes) for sizes in [(128, 4, 4), (128, 4, 3), (256, 8, 4), (128, 4, 2), (256, 8, 3)]
+]
 
 
 @pytest.fixture(scope="module")
@@ -122,6 +124,27 @@ def test_tritons_product_takes_what_the_launch_gives_it(card, monkeypatch, capab
     assert re.findall(r"^\s+\.param \.u(\d+)", ptx, re.MULTILINE) == ["64", "64", "64", "32", "64", "64"]
     assert (needs.global_scratch_size, needs.profile_scratch_size, needs.num_ctas) == (0, 0, 1)
     assert re.search(r"mma\S*\.s8", ptx)
+
+
+@pytest.mark.parametrize("capability", CAPABILITIES[4:], ids=str)
+def test_the_copy_engine_is_told_what_tritons_product_expects(card, monkeypatch, capability):
+    card.capability, compiled, compile_for_real = capability, [], triton.compile
+    monkeypatch.setattr(triton, "compile", lambda *a: compiled.append(compile_for_real(*a)) or compiled[0])
+    calls = {}
+    monkeypatch.setattr(driver, "call", lambda name, *arguments: calls.setdefault(name, arguments))
+    monkeypatch.setattr(driver.Kernel, "launch", lambda _, blocks, *given: calls.update(launch=given))
+    a, b, out = torch.zeros(3, 256, 256, dtype=torch.int8)
+    portable.multiply(a, b, out, tiling=tuning.tilings_for(CPU, is_idle=False)[-1])
+
+    taken = re.findall(
+        r"^\s+\.param .*?\.[ub](\d+) .*?(?:\[(\d+)\])?,?$", compiled[0].asm["ptx"], re.MULTILINE
+    )
+    given = [ctypes.sizeof(driver._as_c(argument)) for argument in calls["launch"]]
+    assert given == [int(bits) // 8 * int(count or 1) for bits, count in taken]
+    *_, tile, _, _, swizzle, _, _ = calls["cuTensorMapEncodeTiled"]
+    expected = compiled[0].metadata.tensordesc_meta[0]
+    assert (tile[::-1], swizzle) == (expected["block_size"], expected["swizzle"])
+    assert compiled[0].metadata.global_scratch_size == 0
 
 
 def test_a_tiling_too_wide_for_the_card_is_left_out(card):
