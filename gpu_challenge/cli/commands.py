@@ -38,7 +38,7 @@ from gpu_challenge.remote import pipe, ssh
 from gpu_challenge.remote.rounds import Ask, ask_locally, round_trip, run_rounds
 from gpu_challenge.verifier.challenge import terms_for, with_laps
 from gpu_challenge.verifier.transcript import MAX_TRANSCRIPT_BYTES, Transcript
-from gpu_challenge.verifier.verdict import format_bytes, judge
+from gpu_challenge.verifier.verdict import SLOW, format_bytes, judge
 
 __all__ = ["app"]
 
@@ -73,13 +73,18 @@ def verify(
     ] = 0,
     tops: Annotated[float, typer.Option(min=0, help="The proved TOPS that each GPU was sold with.")] = 0,
     bandwidth: Annotated[float, typer.Option(min=0, help="Likewise, its proved GB/s.")] = 0,
+    tries: Annotated[int, typer.Option(min=1, max=10, help="Tries in all, while a GPU is only slow.")] = 1,
 ) -> None:
     """Check all of another machine's GPUs at once, on this machine's clock and CPU."""
     with plain_errors():
         gpu_class = find_class(class_name, load_classes(*class_files or ()))
         if held_mib:
             gpu_class = less_memory(gpu_class, held_mib)
-        gpu_class = promised(gpu_class, Proved(0, tops, bandwidth), WARM_SLACK)
+        if (tops or bandwidth) and gpu_class.name == "cpu":
+            raise ValueError("The cpu class is held to no figures, so leave out --tops and --bandwidth.")
+        whole, gpu_class = gpu_class, promised(gpu_class, Proved(0, tops, bandwidth), WARM_SLACK)
+        if gpu_class != whole:
+            typer.echo("The class's bounds are tightened to the figures that were sold.", err=True)
         words = shlex.split(command or "")
         if bool(destination) == bool(words):
             raise ValueError("Give either --ssh user@host or --command.")
@@ -89,8 +94,14 @@ def verify(
         with closing(link):
             devices = link.devices()
             asks = [partial(link.ask, index) for index in range(len(devices))]
-            outcomes = _prove(devices, [(gpu_class, ask) for ask in asks], rounds, save, round_trip(asks))
-            broken = link.fault is not None and not all(outcome.verdict.passed for outcome in outcomes)
+            claims, round_trip_s = [(gpu_class, ask) for ask in asks], round_trip(asks)
+            for tries_left in reversed(range(tries)):
+                outcomes = _prove(devices, claims, rounds, save, round_trip_s)
+                failed = [outcome.verdict for outcome in outcomes if not outcome.verdict.passed]
+                if not (tries_left and failed and all(verdict.reason in SLOW for verdict in failed)):
+                    break
+                typer.echo(f"That was too slow, and is tried again. {failed[0].message}", err=True)
+            broken = link.fault is not None and bool(failed)
     except pipe.LinkError as error:
         _conclude([], as_json, str(error))
     if gpus and len(devices) < gpus:
@@ -126,11 +137,11 @@ def prove() -> None:
 
 @app.command()
 def recheck(files: list[Path], class_files: ClassFiles = None, as_json: Json = False) -> None:
-    """Check saved transcripts again. Their times are the word of whoever saved them."""
+    """Check saved transcripts, or folders of them, again. Their times are the word of whoever saved them."""
     with plain_errors():
         classes = load_classes(*class_files or ())
     results = []
-    for path in files:
+    for path in (each for given in files for each in sorted(given.glob("*.proof")) or [given]):
         with plain_errors(f"{path}: "), path.open("rb") as file:
             transcript = Transcript.from_bytes(file.read(MAX_TRANSCRIPT_BYTES))
         terms, verdict = transcript.terms, judge(transcript)
@@ -143,7 +154,7 @@ def recheck(files: list[Path], class_files: ClassFiles = None, as_json: Json = F
             report.show_verdict(str(path), verdict)
             if not current:
                 warning = f"Its sizes and bounds are not those of any {terms.class_name} known here."
-                report.say(warning, "yellow")
+                report.say(f"{warning} Sold figures, or memory that others hold, change them.", "yellow")
     passed = all(result["passed"] for result in results)
     if as_json:
         typer.echo(json.dumps({"passed": passed, "transcripts": results}))
@@ -217,6 +228,7 @@ def list_classes(
     """List the hardware classes and their bounds."""
     with plain_errors():
         classes = load_classes(*class_files or ())
+    with plain_errors(suffix=" Any other CUDA card of 8 GB or more sells by its size, such as CUDA-16GB."):
         shown = list(classes.values()) if spelling is None else match_classes(spelling, classes)
     _show_classes(shown, as_json)
 
@@ -238,7 +250,7 @@ def _show_classes(classes: Sequence[GpuClass], as_json: bool) -> None:
         (c.label, format_bytes(c.shape.stored_bytes), f"{c.fill_bound_s:.2f} s", f"{c.sweep_bound_s:.2f} s")
         for c in classes
     ]
-    report.show_table(("class", "memory proved", "fill bound", "sweep bound"), rows)
+    report.show_table(("class", "memory filled", "fill bound", "sweep bound"), rows)
 
 
 def _prove(

@@ -16,9 +16,11 @@ from gpu_challenge.cli.calibration import MeasurementError
 from gpu_challenge.figures import could_be
 from gpu_challenge.prover.devices import Device
 from gpu_challenge.remote.rounds import steadiness
+from gpu_challenge.verifier.challenge import NEAR_S
 from gpu_challenge.verifier.verdict import Verdict, judge_rounds
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+_MOST_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,11 @@ def show_outcome(index: int, outcome: Outcome) -> None:
     show_verdict(f"Device {index} ({outcome.device.name})", outcome.verdict)
     if proved := outcome.verdict.proved:
         say(f"It proved {proved}.")
-    if outcome.could_be:
-        say(f"A cheaper card could give these figures: {', '.join(outcome.could_be)}.", "yellow")
+        if (round_trip_s := outcome.verdict.round_trip_s) > NEAR_S:
+            say(f"Its times include a round trip of {round_trip_s:.2f} s. From nearer it would prove more.")
+    if cheaper := outcome.could_be:
+        more = f", and {len(cheaper) - _MOST_NAMED} more" if cheaper[_MOST_NAMED:] else ""
+        say(f"A cheaper card could give these figures: {', '.join(cheaper[:_MOST_NAMED])}{more}.", "yellow")
     if steady := steadiness(outcome.rounds):
         rows = [
             (str(number), _seconds(verdict.fill_s), _seconds(verdict.sweep_s), verdict.reason or "passed")
@@ -107,10 +112,10 @@ def progress_bar(steps: int) -> Iterator[Callable[[str], None]]:
 
 
 @contextmanager
-def plain_errors(prefix: str = "") -> Iterator[None]:
+def plain_errors(prefix: str = "", suffix: str = "") -> Iterator[None]:
     """Print an expected error in one line, and exit: with 1 if a measurement failed, and otherwise 2."""
     try:
         yield
     except (ValueError, OSError, ImportError, MeasurementError) as error:
-        typer.echo(f"Error: {prefix}{error}", err=True)
+        typer.echo(f"Error: {prefix}{error}{suffix}", err=True)
         raise typer.Exit(1 if isinstance(error, MeasurementError) else 2) from error

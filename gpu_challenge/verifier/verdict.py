@@ -152,7 +152,10 @@ def _slowness(terms: Terms, fill_s: float | None, sweep_s: float | None) -> _Fau
         missed = f"{_label(terms)} needs {work} in {bound_s:.2f} s; this device took {took_s:.2f} s."
         allowed_s = laps * NETWORK_ALLOWANCE_S
         if took_s - terms.round_trip_s > bound_s - allowed_s:
-            return reason, f"{missed} Is another process using it?"
+            if terms.round_trip_s < NETWORK_ALLOWANCE_S:
+                return reason, f"{missed} Is another process using it?"
+            link = f"A round trip of {terms.round_trip_s:.2f} s does not explain that"
+            return reason, f"{missed} {link}, but a stall of the link or another process would. Try again."
         is_old = terms.kind == "full" and shape.sweep_laps == 1
         cure = "Upgrade its prover, or use a nearer verifier." if is_old else "Use a nearer verifier."
         link = f"its round trip is {terms.round_trip_s:.2f} s, and the bound allows {allowed_s:.1f} s"

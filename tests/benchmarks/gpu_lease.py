@@ -104,9 +104,8 @@ class Journey:
             print(self.reader.run(f"restake rent {wishes} --check --watch 2>&1"), end="")
 
     def check(self):
-        """A pulse can spoil one run."""
         with timed("lease check"):
-            print(self.reader.run("restake lease check 1 || restake lease check 1"), end="")
+            print(self.reader.run("restake lease check 1 2>&1"), end="")
 
     def work(self):
         (script := self.reader.home / "job.py").write_text(TENANT_JOB)

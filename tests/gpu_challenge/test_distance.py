@@ -114,6 +114,7 @@ def test_a_verdict_tells_a_slow_link_from_a_slow_card(far, round_trip_s, fill_s,
         bool(reason),
     )
     assert ("another process" in verdict.message) == (reason in ("slow_arithmetic", "slow_memory"))
+    assert f"{round_trip_s:.2f} s" in verdict.message or verdict.passed
 
 
 def test_a_prover_without_laps_is_asked_again_and_keeps_in_step_with_the_others(tiny):

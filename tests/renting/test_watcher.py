@@ -15,7 +15,14 @@ from gpu_challenge import Prover, find_class
 from gpu_challenge.verifier.challenge import Challenge
 from restake import wire
 from restake.agent.runners.dev import DevRunner
-from restake.client import Client, ConflictError, InvalidError, UnauthenticatedError, _own_proof
+from restake.client import (
+    Client,
+    ConflictError,
+    InvalidError,
+    UnauthenticatedError,
+    UnavailableError,
+    _own_proof,
+)
 from restake.client._handover import Wishes
 from restake.client.support.leases import silence_of
 from restake.client.support.watcher import expected_in, start_watcher
@@ -260,3 +267,17 @@ def test_a_real_class_gets_both_unasked_with_room_for_others(host, buyer, image,
     expected = expected_in(lease, msgspec.structs.replace(buyer.market().terms, pulse_s=19))
     assert (expected.size(), expected.held_mib, expected.uuids) == ((132, 80), 1024, lease.uuids)
     assert [expected.pulse_gap_s(at) for at in (0, 3600)] == [5.5, 10]
+
+
+def test_a_watch_outlives_an_outage_that_its_callback_meets(host, buyer, monkeypatch):
+    monkeypatch.setattr("restake.client.support.watching.WATCH_S", 0.01)
+    lease, looks = host.rent(buyer).lease, []
+
+    def also(_):
+        looks.append(1)
+        if len(looks) == 2:
+            raise UnavailableError("unreachable", "The market does not answer.")
+
+    (watch := Watch(lambda: lease, lambda _: None, also)).start(lease)
+    eventually(lambda: len(looks) > 2)
+    watch.stop()

@@ -49,7 +49,7 @@ class Watch:
         was_away = False
         while not self._stopped.wait(WATCH_S):
             try:
-                lease = self._get()
+                self._see(self._get())
             except UnavailableError:
                 if not was_away:
                     self._tell(_MARKET_AWAY)
@@ -58,7 +58,6 @@ class Watch:
                 return
             else:
                 was_away = False
-                self._see(lease)
 
     def _see(self, lease: wire.Lease) -> None:
         if lease.state != "active":

@@ -1,13 +1,14 @@
 import json
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 from typer.testing import CliRunner
 
-from gpu_challenge import Device, find_class, load_classes
+from gpu_challenge import Device, find_class, judge, load_classes
 from gpu_challenge.cli.commands import app
 from gpu_challenge.prover.devices import why_no_gpu
 from tests.gpu_challenge.transcripts import VERSION_1_PROOF
@@ -198,3 +199,34 @@ def test_verify_leaves_out_memory_that_others_are_known_to_hold():
     honest = shlex.join([sys.executable, "-m", "gpu_challenge", "prove"])
     status, output = run("verify", "--class", "cpu", "--command", honest, "--held-mib", 2)
     assert (status, "4 MiB filled" in " ".join(output.split())) == (0, True), output
+
+
+def test_recheck_takes_the_folder_that_was_saved(tmp_path):
+    run("selftest", "--rounds", 2, "--save", tmp_path)
+    status, output = run("recheck", "--json", tmp_path)
+    assert (status, len(json.loads(output)["transcripts"])) == (0, 2)
+
+
+def test_figures_that_would_not_be_checked_are_refused():
+    status, output = run("verify", "--class", "cpu", "--command", "true", "--tops", 400)
+    assert (status, "held to no figures" in output) == (2, True)
+
+
+def test_a_card_with_no_name_is_told_that_it_can_be_sold():
+    assert "such as CUDA-16GB" in run("classes", "RTX 4060 Ti")[1]
+
+
+@pytest.mark.parametrize(
+    ("reasons", "status"),
+    [(["slow_memory", None], 0), (["slow_memory"] * 3, 1), (["wrong_answer"], 1), ([None], 0)],
+)
+def test_verify_tries_again_only_what_was_slow(monkeypatch, reasons, status):
+    left = [*reasons]
+
+    def judge_so(transcript):
+        reason = left.pop(0)
+        return replace(judge(transcript), passed=not reason, reason=reason)
+
+    monkeypatch.setattr("gpu_challenge.cli.commands.judge", judge_so)
+    prover = python_running("from gpu_challenge.remote import pipe; pipe.serve()")
+    assert (run("verify", "--class", "cpu", "--command", prover, "--tries", 3)[0], left) == (status, [])

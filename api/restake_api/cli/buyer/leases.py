@@ -27,6 +27,7 @@ from restake_api.cli.support.ssh_settings import how_to_use, login_for, rental_f
 from restake_api.runtime.text import printable
 
 _WATCHER_MIB = 640  # Room for its CUDA context.
+_TRIES = 3  # One of the market's pulses can make an honest card late.
 
 Python = Annotated[str, typer.Option(help="Python 3.8 or later, on the leased machine.")]
 
@@ -101,6 +102,7 @@ def check(
     found = client.leases.get(lease)
     login = login_for(client.url, found, ssh_key, relay=relay)
     warn(client, [found])
+    has_card = found.gpu_class != "cpu"
     try:
         verify(
             class_name=found.gpu_class,
@@ -112,14 +114,15 @@ def check(
             save=save,
             class_files=classes,
             as_json=as_json,
-            tops=found.proved.tops if found.proved else 0,
-            bandwidth=found.proved.gb_per_s if found.proved else 0,
-            held_mib=0 if found.gpu_class == "cpu" else found.held_mib + Expected.agent_mib + _WATCHER_MIB,
+            tops=found.proved.tops if has_card and found.proved else 0,
+            bandwidth=found.proved.gb_per_s if has_card and found.proved else 0,
+            held_mib=found.held_mib + Expected.agent_mib + _WATCHER_MIB if has_card else 0,
+            tries=_TRIES,
         )
     except typer.Exit as verdict:
         if verdict.exit_code == 1:
             typer.echo(
-                "A job of yours, or the market's own pulse, can spoil a check, so try again. If it still "
+                "A job of yours spoils a check, so stop any that runs. If it still "
                 f'fails: restake lease complain {lease} "The GPUs failed my check."',
                 err=True,
             )
