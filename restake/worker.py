@@ -11,7 +11,7 @@ import sqlalchemy as sa
 import structlog
 
 from restake import accounts, chain, evidence, fleet, homes, jobs, leases, ledger, market, rewards, trading
-from restake.db import Database, Numbered, Tx, columns
+from restake.db import Database, Numbered, Tx, columns, log_failure
 from restake.ownership import bindings, statements
 from restake.ownership.nodes import Control, Nodes
 from restake.primitives.errors import InvalidError, RestakeError, UnavailableError
@@ -219,7 +219,7 @@ def keep_ticking(one_tick: Callable[[], int], stop: threading.Event) -> None:
         try:
             stop.wait(0 if one_tick() >= BATCH else IDLE_S)
         except Exception as error:
-            _log.error("the worker could not reach the database", cause=repr(error))
+            log_failure("the worker", error)
             stop.wait(5 * IDLE_S)
 
 

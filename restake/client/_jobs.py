@@ -1,7 +1,6 @@
 """Jobs: commands that the market runs to their end."""
 
 import logging
-import math
 import os
 import re
 import time
@@ -18,9 +17,10 @@ from restake.client import _job_files
 from restake.client._job_files import Progress
 from restake.client._signing import authorise
 from restake.client._transport import Group, Money
+from restake.client.support.durations import seconds_in
 from restake.client.support.ssh import make_key, public_key_file, read_public_key
 from restake.client.support.variables import checked_env, read_secrets
-from restake.primitives.clock import SECONDS_PER_DAY, SECONDS_PER_HOUR
+from restake.primitives.clock import SECONDS_PER_DAY
 from restake.primitives.errors import (
     ConflictError,
     InvalidError,
@@ -74,14 +74,12 @@ class Jobs(Group):
         USER:PASSWORD. The job gives up after `wait_s` in the queue, or after `attempts` leases.
         """
         api, words = self._api, ["sh", "-c", command] if isinstance(command, str) else list(command)
-        if not (math.isfinite(hours) and 1 <= hours * SECONDS_PER_HOUR <= wire.MAX_SECONDS):
-            raise InvalidError("bad_duration", f"{hours} hours is not a length of time to run for.")
+        duration_s = seconds_in(hours, "run for")
         if not words or any(re.search(r"[\0\ud800-\udfff]", word) for word in words):
             raise InvalidError("bad_command", "Give a command, in UTF-8 text.")
         names = [secrets] if isinstance(secrets, str) else list(dict.fromkeys(secrets))
         values = read_secrets([*names, *filter(None, [registry_login])])
         root, classes = Path(folder or ".").resolve(), [gpu] if isinstance(gpu, str) else list(gpu)
-        duration_s = round(hours * SECONDS_PER_HOUR)
         request = wire.SubmitJob(
             words,
             wire.Need(classes, duration_s, api.amount(max_price), count, interruptible, region),

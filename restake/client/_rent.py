@@ -16,6 +16,7 @@ from restake.client._leases import Leases
 from restake.client._rental import Rental, exiting_on_signals, idle_seconds
 from restake.client._trade import Orders
 from restake.client._transport import Group, Money
+from restake.client.support.durations import seconds_in
 from restake.client.support.kept_keys import forget_key, keep_key, kept_key
 from restake.client.support.leases import cost_of_voided
 from restake.client.support.ssh import access_of, make_key, public_key_file, read_public_key
@@ -70,10 +71,11 @@ class Renting(Group):
         class but `cpu`. `end_on_alarm` lets an alarm end the lease, which erases its data. `tell` hears how
         those go, in place of the log. A failed proof closes the lease, and raises `ConflictError`.
         With `idle_minutes`, the lease closes by itself after so long with nothing going on.
-        `env` sets variables for every session there.
+        `env` sets variables for every session there. `minimums` are the least proved figures to accept.
         """
-        if not (math.isfinite(hours) and hours * SECONDS_PER_HOUR >= 1):
-            raise InvalidError("bad_duration", f"{hours} hours is not a length of time to rent for.")
+        duration_s = seconds_in(hours, "rent for")
+        if not abs(wait_s) <= wire.MAX_SECONDS:
+            raise InvalidError("bad_duration", f"{wait_s} seconds is not a length of time to wait for.")
         if end_on_alarm and watch is False:
             raise InvalidError("bad_choice", "With no watcher, there is no alarm to end the lease on.")
         idle_seconds(idle_minutes)  # Refused before any money is held.
@@ -84,7 +86,7 @@ class Renting(Group):
             place = partial(
                 self.orders.place,
                 gpu,
-                duration_s=round(hours * SECONDS_PER_HOUR),
+                duration_s=duration_s,
                 max_price=max_price,
                 ssh_key=read_public_key(key),
                 gpus=count,

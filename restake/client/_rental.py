@@ -20,11 +20,12 @@ from restake import wire
 from restake.client._handover import Handover, Wishes
 from restake.client._leases import Leases
 from restake.client._transport import Money, Transport
+from restake.client.support.durations import seconds_in
 from restake.client.support.kept_keys import forget_key, kept_key
 from restake.client.support.leases import end_of
 from restake.client.support.ssh import Login, write_login
 from restake.client.support.watching import SSH_FAILED, Watch, why_ssh_failed
-from restake.primitives.clock import SECONDS_PER_HOUR, format_time
+from restake.primitives.clock import format_time
 from restake.primitives.errors import ConflictError, InvalidError
 
 _log = logging.getLogger("restake")
@@ -111,7 +112,8 @@ class Rental:
 
     def extend(self, hours: float, *, budget: Money | None = None) -> wire.Lease:
         """Add time and fund the whole lease, or add at most `budget` to its escrow."""
-        return self._keep(self._leases.extend(self.id, round(hours * SECONDS_PER_HOUR), budget=budget))
+        duration_s = seconds_in(hours, "extend by", least_s=0)
+        return self._keep(self._leases.extend(self.id, duration_s, budget=budget))
 
     def watch(self, *, end_on_alarm: bool | None = None, python: str = "python3") -> wire.Lease:
         """Start a watcher in place of any other, as after a reboot.

@@ -1,6 +1,6 @@
 """The database: tables' base, column types and transactions, the same on SQLite and PostgreSQL."""
 
-from restake.db.database import POOL_SIZE, Database, connect
+from restake.db.database import POOL_SIZE, Database, connect, log_failure
 from restake.db.tables import (
     FRESH_IDS,
     AmountColumn,

@@ -9,13 +9,14 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
+import structlog
 
 from gpu_challenge import GpuClass
 from restake import wire
 from restake.db.statements import Compiled, Statement
 from restake.db.transaction import StaleRowError, Tx
 from restake.primitives.clock import Clock, system_clock
-from restake.primitives.errors import InvalidError, UnavailableError
+from restake.primitives.errors import InvalidError, RestakeError, UnavailableError
 
 T = TypeVar("T")
 
@@ -62,6 +63,17 @@ def cannot_open(engine: sa.Engine, error: sa.exc.DBAPIError) -> UnavailableError
     """Return the error for a database that could not be opened, with the driver's own reason."""
     cause = str(error.orig).splitlines()[0]
     return UnavailableError("database_unavailable", f"Cannot open the database {name_of(engine)}: {cause}.")
+
+
+def log_failure(who: str, error: Exception) -> None:
+    """Log why a round of a background loop failed. An error that nobody foresaw gets its traceback."""
+    log = structlog.get_logger()
+    if not isinstance(error, RestakeError):
+        log.error(f"{who} failed", exc_info=error)
+    elif error.code == "database_unavailable":
+        log.error(f"{who} could not reach the database", cause=repr(error.__cause__ or error))
+    else:
+        log.error(f"{who} failed", cause=error.message)
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:

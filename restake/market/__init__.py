@@ -37,6 +37,7 @@ from restake.market.orders import (
     require_open,
     waiting_orders,
 )
+from restake.market.query import refuse_stray_filters
 from restake.market.quotes import (
     backing_of,
     candidates,

@@ -3,7 +3,7 @@
 import difflib
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -36,7 +36,9 @@ NUMBERS = (
     "reliability",
     *FIGURES,
 )
+FIELDS = NAMES + FLAGS + NUMBERS
 
+_MEMORY = "vram (nominal GB) or memory_gib (proved)"
 # What other markets call the same things.
 _KNOWN_AS = {
     "gpu_name": "gpu",
@@ -48,12 +50,12 @@ _KNOWN_AS = {
     "dph": "price",
     "cost": "price",
     "duration": "hours",
-    "gpu_ram": "vram",
+    "gpu_ram": _MEMORY,
     "flops": "tops",
     "total_flops": "tops",
     "gb_per_s": "bandwidth",
     "gpu_mem_bw": "bandwidth",
-    "memory": "vram",
+    "memory": _MEMORY,
     "cpu_ram": "ram",
     "disk_space": "disk",
     "geolocation": "region",
@@ -94,14 +96,20 @@ def parse_query(text: str) -> list[Term]:
     return terms
 
 
+def refuse_stray_filters(parameters: Iterable[str]) -> None:
+    """Refuse a URL's parameter that is meant as a filter, such as `min_tops`. Others are ignored."""
+    for name in parameters:
+        if re.sub("^(min|max)_", "", name) in (*FIELDS, *_KNOWN_AS):
+            raise _refusal(f"{name} is not a parameter. Filters go in q, as in q=tops>=400 attested=true.")
+
+
 def _check(term: Term) -> None:
-    fields = NAMES + FLAGS + NUMBERS
-    if term.field not in fields:
-        near = difflib.get_close_matches(term.field, [*fields, *_KNOWN_AS], n=1)
+    if term.field not in FIELDS:
+        near = difflib.get_close_matches(term.field, [*FIELDS, *_KNOWN_AS], n=1)
         hint = f"Did you mean {_KNOWN_AS.get(near[0], near[0])}? " if near else ""
         raise InvalidError(
             "unknown_field",
-            f"There is no field {term.field[:40]!r}. {hint}The fields are {', '.join(fields)}.",
+            f"There is no field {term.field[:40]!r}. {hint}The fields are {', '.join(FIELDS)}.",
         )
     if term.field not in NUMBERS and term.op not in ("=", "!="):
         raise _refusal(f"{term.field} takes = or !=, not {term.op}.")

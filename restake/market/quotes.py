@@ -7,7 +7,7 @@ from restake import accounts, fleet, ledger, wire
 from restake.db import Tx, columns
 from restake.exposure import backing_for
 from restake.market.figures import naming, proved_by
-from restake.market.matching import Lot, describe_misfit, misfit, sellable_seconds
+from restake.market.matching import Lot, describe_minimums, describe_misfit, misfit, sellable_seconds
 from restake.market.offers import Offer, free_devices, longest_on_sale, most_held
 from restake.market.orders import IS_OPEN, Bid, Order, has_money, is_funded, open_bids
 from restake.market.search import cheapest_offers, fitting_offers
@@ -126,7 +126,8 @@ def obstacles(tx: Tx, order: Order, best_cost: int | None) -> list[wire.Obstacle
     found: dict[str, wire.Obstacle] = {}
     for lot in sorted(lots, key=lambda lot: lot.price):
         if reason := misfit(need, lot, order.minimums):
-            found.setdefault(reason, wire.Obstacle(reason, describe_misfit(reason, need, lot, asset)))
+            message = describe_misfit(reason, need, lot, asset, order.minimums)
+            found.setdefault(reason, wire.Obstacle(reason, message))
     if (
         (order.job_id or order.env)
         and not order.failed_machines
@@ -134,7 +135,9 @@ def obstacles(tx: Tx, order: Order, best_cost: int | None) -> list[wire.Obstacle
     ):
         return [wire.Obstacle("no_jobs", "The machines that fit cannot run a job or set variables.")]
     wanted = "GPU" if ANY_CLASS in need.gpu_classes else " or ".join(need.gpu_classes)
-    return list(found.values()) or [wire.Obstacle("no_supply", f"No {wanted} is free now.")]
+    least = order.minimums and describe_minimums(order.minimums)
+    also = f" One that comes free must also meet the minimums: {least}." if least else ""
+    return list(found.values()) or [wire.Obstacle("no_supply", f"No {wanted} is free now.{also}")]
 
 
 def list_orders(tx: Tx, buyer: Address | None, cursor: str | None, limit: int) -> wire.Page[wire.Order]:

@@ -13,7 +13,7 @@ import httpx
 import standardwebhooks
 import structlog
 
-from restake.db import Database, Tx
+from restake.db import Database, Tx, log_failure
 from restake.primitives.errors import InvalidError
 from restake.webhooks.deliveries import Delivery, claim, record_attempt, waiting
 from restake.webhooks.destinations import Destinations, parse_url
@@ -49,7 +49,7 @@ class Sender:
                 try:
                     await self.start_turns()
                 except Exception as error:
-                    _log.error("webhooks could not reach the database", cause=repr(error))
+                    log_failure("webhooks", error)
                 await asyncio.sleep(_POLL_S)
 
         with self._transactions:

@@ -1,12 +1,18 @@
 """What the log says, and what it never says."""
 
+import asyncio
 import json
 import logging
+import sqlite3
+import threading
 
 import pytest
 import structlog
 
-from restake.primitives.errors import InvalidError
+from restake import worker
+from restake.primitives.errors import InvalidError, UnavailableError
+from restake.webhooks.sender import Sender
+from restake_api.gateway import gateway
 from restake_api.runtime.limits import Limits
 from restake_api.runtime.settings import Akash, Settings
 from restake_api.server import start_market_log
@@ -117,3 +123,43 @@ def test_each_request_is_one_line_with_its_id_and_a_failure_is_found_by_it(scene
     assert requests[failure["request_id"]]["account"] == scene.accounts["buyer"]
     secrets = ("rsk_", token[4:], scene.names["wallets_signature"], scene.names["challenge"])
     assert [secret for secret in secrets if secret in written] == []
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    ("error", "event", "detail"),
+    [
+        (sqlite3.OperationalError("disk is full"), "could not reach the database", "disk is full"),
+        (UnavailableError("busy", "Too busy."), "failed", "Too busy."),
+        (KeyError("a bug"), "failed", "Traceback"),
+    ],
+    ids=["database", "foreseen", "bug"],
+)
+def test_a_loop_blames_the_database_only_for_its_own_faults(log, harness, error, event, detail):
+    def fail(*_):
+        raise error
+
+    def one_round(stop):
+        stop.set()
+        harness.database.read(fail)
+
+    async def work():
+        one_round(stop)
+
+    async def one_gateway_round():
+        loop = asyncio.create_task(gateway._every(0, work))
+        await asyncio.to_thread(stop.wait)
+        loop.cancel()
+
+    read, stop, sender = log(), threading.Event(), Sender(harness.database, None)
+    sender.start_turns = work
+    for who, run in {
+        "the worker": lambda: worker.keep_ticking(lambda: one_round(stop), stop),
+        "the gateway": lambda: asyncio.run(one_gateway_round()),
+        "webhooks": lambda: sender.run(stop),
+    }.items():
+        stop.clear()
+        run()
+        logged = read()
+        assert (f"{who} {event}" in logged, detail in logged) == (True, True), logged
+        assert ("Traceback" in logged) == (detail == "Traceback")

@@ -1,5 +1,7 @@
 """Proved figures on offers, orders and leases."""
 
+import pytest
+
 from gpu_challenge import Proved, find_class
 from restake import fleet, market, trading, wire
 from restake.fleet.devices import RECENT_PROOFS
@@ -117,6 +119,42 @@ def test_orders_bids_and_takes_respect_the_least_figures(harness):
     harness.settle_down()
     assert harness.row(market.Order, waiting.id).state == "filled"
     assert shown(harness, fast).free_gpus == 0
+
+
+def test_an_order_is_told_its_minimums_and_which_figures_fall_short(harness):
+    def told():
+        wanted = wire.Minimums(memory_gib=18, tops=400, gb_per_s=800.5, attested=True)
+        [obstacle] = harness.order(classes=["any"], placing={"minimums": wanted}).obstacles
+        return obstacle.message
+
+    assert told() == (
+        "No GPU is free now. "
+        "One that comes free must also meet the minimums: 18 GiB, 400 TOPS, 800.5 GB/s, attested."
+    )
+    lesser = on_sale(harness, REAL_3090)
+    assert told().endswith("has proved 200 TOPS of the 400 asked for, and 760 GB/s of the 800.5 asked for.")
+    with refused("too_slow", ConflictError, match=r"has proved 18\.1 GiB of the 20 asked for\.$"):
+        harness.take(lesser, minimums=wire.Minimums(memory_gib=20, tops=200))
+    with refused("too_slow", ConflictError, match="has proved no TOPS of the 1 asked for"):
+        harness.take(on_sale(harness, None), minimums=wire.Minimums(tops=1))
+
+
+@pytest.mark.parametrize(
+    ("asked", "lacking"),
+    [
+        ({"region": "us"}, "the region us"),
+        ({"region": "EU", "min_cpus": 9}, "9 CPUs, only 8"),
+        ({"min_cpus": 8, "min_ram_gb": 65}, "65 GB of RAM, only 64"),
+        ({"min_ram_gb": 64, "min_disk_gb": 501}, "501 GB of disk, only 500"),
+        ({"min_disk_gb": 500, "min_driver": 580}, "driver 580 or later"),
+        ({"min_driver": 570, "nvlink": True}, "NVLink"),
+    ],
+)
+def test_a_refusal_names_the_claim_that_falls_short(asked, lacking):
+    claims, price = wire.Claims(region="eu", cpus=8, ram_gb=64, disk_gb=500, driver="570.1"), wire.Amount(1)
+    need, lot = wire.Need(["L4"], HOUR, price, **asked), market.Lot("L4", price, 1, claims=claims)
+    with refused("constraints", ConflictError, match=rf"does not claim {lacking}\.$"):
+        market.require_fit(need, lot, wire.Asset("TOK", 0))
 
 
 def test_an_order_names_no_more_classes_than_it_can_store(harness):

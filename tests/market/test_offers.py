@@ -142,6 +142,8 @@ def test_a_bad_query_names_its_fault(harness):
     faults = {
         "prise<3": ("unknown_field", "Did you mean price"),
         "num_gpus>=2": ("unknown_field", "Did you mean count"),
+        "memory>=20": ("unknown_field", r"Did you mean vram \(nominal GB\) or memory_gib \(proved\)\?"),
+        "gpu_ram>=20": ("unknown_field", "Did you mean vram .* or memory_gib"),
         "gpu=H1000": ("unknown_gpu_class", "H1000"),
         "gpu>H100": ("bad_query", "takes = or !="),
         "count>=two": ("bad_query", "whole number"),

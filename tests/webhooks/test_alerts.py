@@ -58,6 +58,16 @@ def test_an_agent_that_comes_back_is_not_warned_of_being_offline(harness):
     assert len(told(harness, lease.provider, "lease.stake_at_risk")) == 1
 
 
+def test_an_agent_that_never_returns_after_a_server_stop_hears_only_of_the_outage(harness):
+    lease = harness.open(harness.offer(harness.machine()), duration_s=10 * HOUR)
+    harness.outage(100)
+    harness.run(5 * HOUR)
+    alerts = ("machine.offline", "lease.suspended", "lease.stake_at_risk", "lease.slashed")
+    heard = [event.kind for event in harness.events(lease.provider) if event.kind in alerts]
+    assert heard == ["machine.offline", "lease.suspended", "lease.slashed"]
+    assert harness.lease(lease).slash_reason == "silence"
+
+
 def test_a_wrong_closing_answer_warns_and_its_slash_shows_the_limit(harness):
     lease = harness.open(harness.offer(harness.machine(faults={"closing": "wrong_answer"})))
     harness.close(lease)

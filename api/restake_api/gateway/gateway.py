@@ -12,7 +12,7 @@ import httpx
 import structlog
 
 from restake import accounts, fleet, leases, trading, worker
-from restake.db import Tx
+from restake.db import Tx, log_failure
 from restake.fleet import relays
 from restake.primitives.errors import InvalidError, RestakeError, UnavailableError
 from restake.primitives.ids import Address, MachineId, ProofId, ServerId
@@ -248,5 +248,5 @@ async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
         try:
             await work()
         except Exception as error:
-            _log.error("the gateway could not reach the database", cause=repr(error))
+            log_failure("the gateway", error)
             await asyncio.sleep(1)

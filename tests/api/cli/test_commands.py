@@ -1,5 +1,6 @@
 """The market from the command line, against a real server, agent and proof."""
 
+import re
 import subprocess
 import sys
 
@@ -27,6 +28,28 @@ def test_every_command_has_json():
         if not any("--json" in option.opts for option in command.params)
     ]
     assert lacking == ["gpu"]  # It hands its arguments on, and its own commands have it.
+
+
+def flags():
+    for name, command in commands(typer.main.get_command(app)):
+        yield from ((name, each) for each in command.params if each.opts[0].startswith("--"))
+
+
+def test_every_yes_has_its_short_form():
+    assert [name for name, flag in flags() if "--yes" in flag.opts and "-y" not in flag.opts] == []
+
+
+def test_the_help_of_every_duration_flag_names_its_unit():
+    units = {"hours": "hours", "max_hours": "hours", "expires": "hours", "days": "days"}
+    units |= {"notice": "minutes", "idle": "minutes", "wait": "seconds", "bidding": "seconds"}
+    lacking = [
+        (name, flag.name)
+        for name, flag in flags()
+        if flag.name in units
+        and not flag.is_flag
+        and not re.search(units[flag.name], flag.help, re.IGNORECASE)
+    ]
+    assert lacking == []
 
 
 def test_help_loads_nothing_heavy():

@@ -1,12 +1,16 @@
 """What people read of receipts, voided leases and cards, from the real engine's messages."""
 
+import json
 import re
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
+from gpu_challenge import Proved
 from restake import fleet, leases, market, trading, wire
 from restake.client.support.leases import cost_of_voided
+from restake_api.cli.buyer import offers
 from restake_api.cli.support import output
 from restake_api.cli.support.receipt import for_people
 from tests.engine_harness import HOUR
@@ -74,3 +78,30 @@ def test_the_name_of_an_estimated_class_cannot_steer_the_terminal(harness, capsy
     named = replace(offer, gpu_class="L4\x1b[2J", estimated=True, confirmed=False, could_be=[])
     output.show(named, as_json=False)
     assert re.search(r"L4[^\x1b]* \(estimated\)", capsys.readouterr().out)
+
+
+def test_one_offer_says_whether_it_is_confirmed_and_attested_and_all_that_it_could_be(harness, capsys):
+    def shown(offer):
+        output.show(offer, as_json=False)
+        return re.findall(r"^(confirmed|could be|attested) +(.*)", capsys.readouterr().out, re.MULTILINE)
+
+    offer = harness.offer(harness.machine(1, "RTX-4090", proves=Proved(18.1, 200, 760)))
+    cheaper = "RTX-3090, RTX-3090-Ti, RTX-A5000"
+    assert shown(offer) == [("confirmed", "no"), ("could be", cheaper), ("attested", "no")]
+    assured = replace(offer, confirmed=True, could_be=(), attested=True)
+    assert shown(assured) == [("confirmed", "yes"), ("attested", "yes")]
+
+
+def test_offers_sorted_by_the_price_of_a_tops_show_it_and_keep_their_json(harness, capsys, monkeypatch):
+    def printed(sort, as_json=False):
+        output.show(offers.offers(sort=sort), as_json=as_json)
+        return capsys.readouterr().out
+
+    for proves in (Proved(18.3, 450, 830), Proved(18.1, 210, 760), None):
+        harness.offer(harness.machine(1, "RTX-4090", proves=proves), 36_000)
+    searching = SimpleNamespace(search=lambda query, sort: harness.search(query, sort).items)
+    monkeypatch.setattr(offers, "connect", lambda signed_in: SimpleNamespace(offers=searching))
+    cells = re.findall(r"3\.6 TOK/GPU-h +(-|\S+ TOK/TOPS-h)", printed("tops_price"))
+    assert cells == ["0.008 TOK/TOPS-h", "0.01714 TOK/TOPS-h", "-"]
+    assert "TOPS PRICE" not in printed("tops")
+    assert json.loads(printed("tops_price", as_json=True)) == json.loads(printed("tops", as_json=True))

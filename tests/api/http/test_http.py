@@ -29,6 +29,17 @@ def test_health_and_the_schema(live):
     assert schema["components"]["schemas"]["Offer"]["properties"]["price"]["type"] == "string"
 
 
+def test_a_filter_outside_q_is_refused_and_other_parameters_are_ignored(live):
+    def search(**parameters):
+        return httpx.get(f"{live.url}/v1/offers", params=parameters, timeout=60)
+
+    for name in ("attested", "min_tops", "max_price", "min_memory", "gpu_class"):
+        answer = search(**{name: "1"})
+        assert (answer.status_code, answer.json()["code"]) == (InvalidError.status, "bad_query")
+        assert answer.json()["detail"].startswith(f"{name} is not a parameter. Filters go in q")
+    assert search(q="tops>=400 attested=true", sort="price", limit=1, _="1", page="2").status_code == 200
+
+
 def test_a_market_without_dev_has_no_faucet_and_no_cpu_class(sqlite_url):
     with serving(Settings(port=0, database=sqlite_url)) as server, Client(server.url, retries=0) as client:
         client.sign_in(Account.create())

@@ -86,3 +86,12 @@ def test_files_lie_beside_the_settings_in_a_private_folder(tmp_path, text, folde
     assert (tmp_path / folder / "jobs/1").read_bytes() == b"kept"
     assert (tmp_path / folder).stat().st_mode & 0o777 == 0o700
     assert load_settings(file, dev=True).storage_location == "restake-dev-files"
+
+
+def test_another_database_moves_the_files_only_where_there_is_no_settings_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert load_settings(database="other.db").storage_location == "other-files"
+    (tmp_path / "restake.toml").write_text('database = "own.db"')
+    assert load_settings(database="other.db").storage_location == "own-files"
+    monkeypatch.setenv("RESTAKE_STORAGE", "second")
+    assert load_settings(database="other.db").storage_location == "second"

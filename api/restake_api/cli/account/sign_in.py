@@ -120,7 +120,7 @@ def create_key(
     scope: Annotated[
         list[str], typer.Option(help="read, buy, sell, agent or funds. Repeat it, or use commas.")
     ],
-    days: Annotated[float | None, typer.Option(help="Let the key expire.")] = None,
+    days: Annotated[float | None, typer.Option(help="Let the key expire after so many days.")] = None,
 ) -> object:
     """Make a key. Its token is shown this once."""
     from restake.wire import Scope

@@ -36,7 +36,7 @@ job_app = group(app, "job", "Follow, fetch and cancel the jobs that `restake run
 def run(
     words: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="What to run in this folder.")],
     gpu: options.GpuClasses,
-    hours: Annotated[float, typer.Option(help="The most time for all its attempts, such as 1.5.")],
+    hours: Annotated[float, typer.Option(help="The most hours for all its attempts, such as 1.5.")],
     max_price: options.MaxPrice,
     count: options.Count = 1,
     budget: Annotated[str | None, typer.Option(help="The most to pay for all its attempts.")] = None,

@@ -34,11 +34,15 @@ def offers(
 ) -> object:
     """Search the offers that can be taken now.
 
-    The fields are gpu, count, price, hours, vram, interruptible, reliability, provider, machine and home;
-    what the cards have proved: tops, bandwidth, memory_gib, confirmed and attested;
+    The fields are gpu, count, price, hours, vram, interruptible, timed_pulses, reliability, provider,
+    machine and home; what the cards have proved: tops, bandwidth, memory_gib, confirmed and attested;
     and the provider's own claims: region, cpus, ram, disk, driver and nvlink.
     """
-    return islice(connect(signed_in=False).offers.search(" ".join(query or ()), sort=sort), limit)
+    from restake.wire import view_of
+    from restake_api.cli.support.output import OfferByTops
+
+    found = islice(connect(signed_in=False).offers.search(" ".join(query or ()), sort=sort), limit)
+    return [view_of(OfferByTops, offer) for offer in found] if sort == "tops_price" else found
 
 
 @command(app)
@@ -92,7 +96,7 @@ def publish(
     price: options.Price,
     gpu_class: options.GpuClass = None,
     min_count: Annotated[int, typer.Option(help="The fewest GPUs to sell at once.")] = 1,
-    max_hours: Annotated[float, typer.Option(help="The longest lease.")] = 168,
+    max_hours: Annotated[float, typer.Option(help="The longest lease, in hours.")] = 168,
     notice: options.Notice = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what it can cost and the stake it needs, and do nothing.")

@@ -61,12 +61,14 @@ def join(
     price: Annotated[
         str | None, typer.Option(help="Have the agent bid this for one GPU-hour, and stake for that.")
     ] = None,
-    max_hours: Annotated[float, typer.Option(help="With bids, the longest order to stake for.")] = 168,
+    max_hours: Annotated[
+        float, typer.Option(help="With bids, the longest order to stake for, in hours.")
+    ] = 168,
     notice: Notice = None,
     name: Name = None,
     folder: Annotated[Path, typer.Option(help="Where to write the agent's files.")] = Path("restake-agent"),
     yes: Annotated[
-        bool, typer.Option("--yes", help="Take the default cards, and stake without asking.")
+        bool, typer.Option("--yes", "-y", help="Take the default cards, and stake without asking.")
     ] = False,
 ) -> object:
     """Sign in, prove ownership, check cards and host, and set up the agent. It can be resumed."""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def leave(
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False, as_json: Json = False
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False, as_json: Json = False
 ) -> None:
     """Stop selling, let leases end, remove your machines and take your stake out. It costs no damages.
 

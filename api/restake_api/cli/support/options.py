@@ -21,7 +21,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option(min=1, help="The most rows to show.")]
 Money = Annotated[str, typer.Argument(help="A decimal of the market's asset, such as 2.5.")]
 Price = Annotated[str, typer.Argument(help="For one GPU-hour, such as 2.5.")]
-Hours = Annotated[float, typer.Option(help="How long, such as 1.5.")]
+Hours = Annotated[float, typer.Option(help="How many hours, such as 1.5.")]
 Count = Annotated[int, typer.Option(min=1, help="How many GPUs, on one machine.")]
 Notice = Annotated[
     float | None, typer.Option(help="Sell as interruptible, with this many minutes of notice.")

@@ -5,6 +5,7 @@ import shlex
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Context, Decimal
 from typing import Any
 
 import msgspec
@@ -25,6 +26,18 @@ class AnyonesJob(wire.Job):
 
 class AnyonesMachine(wire.Machine):
     """A machine in the operator's list, which shows whose it is."""
+
+
+class OfferByTops(wire.Offer):
+    """An offer in a list that is sorted by the price of a proved TOPS, which shows that price."""
+
+    @property
+    def tops_price(self) -> str | None:
+        if not (self.proved and self.proved.tops):
+            return None
+        price = Decimal(self.price).scaleb(-self.asset.decimals)
+        each = Context(prec=4).divide(price, Decimal(self.proved.tops))
+        return f"{each.normalize():f} {self.asset.symbol}/TOPS-h"
 
 
 # The fields that a list of each message shows. Others show all of theirs.
@@ -62,6 +75,7 @@ _COLUMNS: dict[type, str] = {
         "provider claims"
     ),
 }
+_COLUMNS[OfferByTops] = _COLUMNS[wire.Offer].replace(" price ", " price tops_price ")
 _LABELS = {
     "gb_per_s": "GB/s",
     "held_mib": "MiB held by home",
@@ -74,6 +88,7 @@ _LABELS = {
 }
 _IMPLIED = ("asset", "estimated", "confirmed", "could_be")
 _RARE = ("held_mib", "held_seconds", "attested")  # Left out while they are zero.
+_ASSURANCES = ("confirmed", "could_be", "attested")  # An offer that is shown alone spells these out.
 
 
 def show(value: object, *, as_json: bool) -> None:
@@ -116,7 +131,9 @@ def _fields(message: Any, asset: wire.Asset | None) -> list[str]:
     rows, sections = [], []
     for name, value in fields.items():
         label = _label(name) if isinstance(message, msgspec.Struct) else printable(str(name))
-        if value in ([], (), {}) or _is_absent(message, name, value) or name in _IMPLIED:
+        is_spelt_out = isinstance(message, wire.Offer) and name in _ASSURANCES
+        is_left_out = not is_spelt_out and (_is_absent(message, name, value) or name in _IMPLIED)
+        if value in ([], (), {}) or is_left_out:
             continue
         if isinstance(message, wire.Books) and name == "withdrawals":  # The operator pays these.
             value = {account: message.asset.format(amount) for account, amount in value.items()}
@@ -183,6 +200,8 @@ def _label(name: str) -> str:
 
 def _cell(owner: object, name: str, value: object, asset: wire.Asset | None) -> str:
     match value:
+        case False if name == "attested":
+            return "no"
         case _ if _is_absent(owner, name, value):
             return "-"
         case str() if name == "state":

@@ -24,7 +24,8 @@ async def search_offers(
     cursor: Cursor = None,
     limit: Limit = PAGE,
 ) -> wire.Page[wire.Offer]:
-    """Search the offers that can be taken now."""
+    """Search the offers that can be taken now. Every filter goes in `q`."""
+    market.refuse_stray_filters(request.query_params)
     return await request.runtime.read(lambda tx: market.search_offers(tx, q, sort, cursor, limit))
 
 
