@@ -5,6 +5,7 @@ import queue
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict
@@ -28,6 +29,8 @@ except NoGpuError as error:
 _SSH_SETTINGS = ("ConnectTimeout=20", "ServerAliveInterval=15", "ForwardAgent=no")
 _MAX_LINE_BYTES = 1 << 18
 _SILENCE_S = 120.0  # Time to type a password.
+_STALE_S = 20.0  # A state comes every 10 s.
+_NO_SUCH_COMMAND = 127
 _STYLES = {"ok": "green", "not_asked": "", "unknown": "yellow", "alarm": "red"}
 
 Event = dict[str, Any]
@@ -59,10 +62,12 @@ def watch(
             raise ValueError(f"The watcher works only on NVIDIA's cards, and {rented} is not one.")
         if destination == "":
             raise ValueError("--ssh needs user@host.")
+        if not destination and (ssh_option or python != "python3"):
+            raise ValueError("--python and --ssh-option are for another host, so they need --ssh.")
     settings = [f"-o{option}" for option in (*(ssh_option or ()), *_SSH_SETTINGS)]
     command = ["ssh", "-T", *settings, "--", destination, python] if destination else [sys.executable]
     program = bundle(_MAIN.format(expected=asdict(expected), seconds=seconds))
-    state, alarmed = None, False
+    state, alarmed, heard_at = None, False, 0.0
     try:
         with suppress(KeyboardInterrupt), closing(_events([*command, "-"], program)) as events:
             for event in events:
@@ -73,9 +78,11 @@ def watch(
                 elif state is None:
                     say(f"Watching {printable(', '.join(card['name'] for card in event['cards']))}.")
                 state = event if event["event"] == "state" else state
-                alarmed |= event["event"] == "alarm"
+                alarmed, heard_at = alarmed or event["event"] == "alarm", time.monotonic()
         if state is None:
             raise _StoppedError("The watcher stopped before its first probe.")
+        if (silence_s := time.monotonic() - heard_at) > _STALE_S:
+            raise _StoppedError(f"The watcher said nothing for the last {silence_s:.0f} s.")
     except _StoppedError as error:
         typer.echo(json.dumps({"event": "error", "message": str(error)}) if as_json else str(error))
         raise typer.Exit(1 if alarmed else 3) from error
@@ -95,7 +102,7 @@ def _show_state(state: Event, status: str) -> None:
         say(printable(f"{card['name']} ({card['uuid']})"), "bold")
         for name, check in card["checks"].items():
             say(f"  {printable(name):12}{printable(check['message'])}", _STYLES.get(check["status"], ""))
-    endings = {"ok": "No alarm in {} s.", "alarm": "ALARM: the {} s watched had at least one."}
+    endings = {"ok": "No alarm in {} s.", "alarm": "There was an ALARM in the {} s watched."}
     ending = endings.get(status, "No alarm in {} s, but no all-clear: some checks could not tell.")
     say(ending.format(round(state["at"])), "bold")
 
@@ -117,8 +124,9 @@ def _events(command: Sequence[str], program: str) -> Generator[Event, None, None
                 yield event
             elif line.strip():
                 last_words = printable(line.decode(errors="replace").strip())
-        if process.wait(_SILENCE_S):
-            raise _StoppedError(f"The watcher stopped. {last_words}")
+        if status := process.wait(_SILENCE_S):
+            hint = " (Name the host's Python with --python.)" if status == _NO_SUCH_COMMAND else ""
+            raise _StoppedError(f"The watcher stopped. {last_words}{hint}")
     except (queue.Empty, subprocess.TimeoutExpired) as error:
         raise _StoppedError(f"The watcher said nothing for {_SILENCE_S:g} s.") from error
     finally:

@@ -49,7 +49,9 @@ class Driver:
         if status:
             name = c_char_p()
             self.library.cuGetErrorName(status, byref(name))
-            raise CudaError(f"{function} gave {name.value.decode() if name.value else status}")
+            fault = f"{function} gave {name.value.decode() if name.value else status}"
+            is_full = name.value == b"CUDA_ERROR_OUT_OF_MEMORY"
+            raise CudaError(f"the card is too full for the watcher ({fault})" if is_full else fault)
 
 
 class Card:

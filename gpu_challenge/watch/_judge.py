@@ -35,7 +35,7 @@ class Judge:
         for uuid in self._expected.uuids:
             if uuid.lower() not in visible:
                 missing = Finding(ALARM, f"A card that was rented is not here: {uuid}.")
-                events += self._card(uuid, "missing").update(self._at, {"card": missing})
+                events += self._card(uuid, "a missing card").update(self._at, {"card": missing})
         return events
 
     def state(self) -> dict[str, Any]:

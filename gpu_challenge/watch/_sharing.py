@@ -84,7 +84,7 @@ class Sharing:
         self._alarmed = evidence >= (_DOUBT_AT if self._alarmed else _ALARM_AT)
         share = sum(each.strangers_share for each in window) / len(window)
         details = {"share": round(share, 3), "crowded": crowded, "probes": len(window), "own_busy": busy}
-        fact = f"{crowded} of {len(window)} probes found more busy contexts than your {busy}"
+        fact = f"{crowded} of {len(window)} probes found more processes at work than your own ({busy})"
         if self._alarmed:
             return Finding(ALARM, f"A stranger has about {share:.0%} of the card's time: {fact}.", details)
         if len(seen) < _LEAST_PROBES:

@@ -99,7 +99,7 @@ class Renting(Group):
             with exiting_on_signals():
                 lease = self._open(place, wait_s, confirm, progress)
                 rental = Rental(self._api, self.leases, lease, key, folder)
-                rental._hand_over(Wishes(check, watch, end_on_alarm, tell, idle_minutes))
+                rental._hand_over(Wishes(check, end_on_alarm or watch, end_on_alarm, tell, idle_minutes))
         except BaseException:
             folder.cleanup()
             forget_key(kept)

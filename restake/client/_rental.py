@@ -120,13 +120,13 @@ class Rental:
 
         By default `end_on_alarm` stays as it was. Raises `ConflictError` if the watcher does not start.
         """
-        from restake.client.support.watcher import start_watcher
+        from restake.client.support.watcher import replace_watcher
 
         self.refresh()
-        login, key = self._login, self._leases.create_watcher_key(self.id, end_on_alarm=end_on_alarm)
-        if warning := start_watcher(self.lease, login, self._api.terms, key, python):
+        new_key = partial(self._leases.create_watcher_key, self.id, end_on_alarm=end_on_alarm)
+        if warning := replace_watcher(self.refresh, self._login, self._api.terms, new_key, python):
             _log.warning(warning)
-        return self.refresh()
+        return self.lease
 
     def close_when_idle(self, minutes: float | None, *, python: str = "python3") -> wire.Lease:
         """Have the lease close, which erases its data, after so long with nothing going on. None is never.

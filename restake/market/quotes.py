@@ -124,6 +124,10 @@ def obstacles(tx: Tx, order: Order, best_cost: int | None) -> list[wire.Obstacle
     for offer in cheapest_offers(tx, need.gpu_classes, _OFFERS_EXAMINED):
         lots.append(lot_of(tx, tx.get(fleet.Machine, offer.machine_id), offer, offer.free_gpus))
     found: dict[str, wire.Obstacle] = {}
+    if order.failed_machines:
+        machines = ", ".join(map(str, order.failed_machines))
+        message = f"Passed over, after a failed lease or an alarm there: machine {machines}."
+        found["passed_over"] = wire.Obstacle("passed_over", message)
     for lot in sorted(lots, key=lambda lot: lot.price):
         if reason := misfit(need, lot, order.minimums):
             message = describe_misfit(reason, need, lot, asset, order.minimums)

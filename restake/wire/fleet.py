@@ -122,7 +122,7 @@ class Check(View):
 
 
 class Proof(View):
-    """One challenge of a machine's devices, with a check for each."""
+    """One challenge of a machine's devices, with a check for each. A `timed` pulse needs a real GPU."""
 
     id: int
     machine_id: int
@@ -132,6 +132,7 @@ class Proof(View):
     started_at: int | None
     finished_at: int | None
     checks: list[Check]
+    timed: bool = False
 
 
 _Detail = Annotated[str, matching(r"[^\x00-\x1f\x7f-\x9f]*", 300)] | bool | int | float | None

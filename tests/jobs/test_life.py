@@ -113,6 +113,7 @@ def test_an_alarm_lets_the_job_save_and_it_never_goes_back(harness):
     job.end()
     harness.run(120)
     assert (job.view.state, job.lease.end_reason, len(job.view.leases)) == ("queued", "alarm", 1)
+    assert f"or an alarm there: machine {job.lease.machine_id}." in job.view.detail
     other = harness.offer()
     harness.settle_down()
     assert job.lease.machine_id == other.machine_id

@@ -29,6 +29,8 @@ def test_a_lease_has_light_pulses_at_first_and_then_at_most_one_timed_in_each_pe
     assert all(earlier // 150 < later // 150 and later - earlier < 450 for earlier, later in pairwise(timed))
     assert len(timed) >= 3
     assert len(pulses(harness, lease, timed=False)) > len(timed)
+    shown = harness.read(lambda tx: fleet.list_proofs(tx, None, 100, lease_id=lease.id)).items
+    assert sorted(proof.started_at for proof in shown if proof.timed) == timed
 
 
 def test_only_a_timed_pulse_resumes_a_lease_that_failed_one(harness):

@@ -36,7 +36,7 @@ def test_every_type_that_a_public_call_returns_is_exported():
 
 @pytest.mark.parametrize("length", NO_LENGTHS, ids=range(len(NO_LENGTHS)))
 def test_what_is_no_length_of_time_is_refused(length):
-    rental = Rental(None, SimpleNamespace(get=None), SimpleNamespace(id=1), None, None)
+    rental = Rental(None, SimpleNamespace(get=print), SimpleNamespace(id=1), None, None)
     with Client("http://127.0.0.1:8400") as client:
         client._api.http.close()  # Nothing may be sent.
         for purpose, call in {
@@ -55,5 +55,5 @@ def test_an_extension_may_add_time_or_only_money(hours, duration_s):
     def extend(lease_id, duration_s, budget):
         return SimpleNamespace(access=None, asked=(lease_id, duration_s, budget))
 
-    rental = Rental(None, SimpleNamespace(get=None, extend=extend), SimpleNamespace(id=1), None, None)
+    rental = Rental(None, SimpleNamespace(get=print, extend=extend), SimpleNamespace(id=1), None, None)
     assert rental.extend(hours, budget="2").asked == (1, duration_s, "2")

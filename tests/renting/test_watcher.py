@@ -153,7 +153,7 @@ def test_a_stranger_is_told_to_the_terminals_the_events_and_the_commands(host, b
 def test_an_alarm_ends_the_lease_if_its_buyer_chose_that(host, buyer, driver, image):
     image(f"exec {python_with(driver, 'mps')}")
     with pytest.raises(ConflictError, match=r"has ended.* MPS is on") as refusal:
-        host.rent(buyer, count=2, watch=True, end_on_alarm=True)
+        host.rent(buyer, count=2, end_on_alarm=True)
     [lease] = buyer.leases.list()
     assert (refusal.value.code, lease.end_reason) == ("lease_ended", "alarm")
     told = []
@@ -175,6 +175,23 @@ def test_a_watcher_that_was_lost_is_started_again_and_one_that_was_replaced_leav
         assert rental.watch(python=python_with(driver)).watcher.reported_at
         eventually(lambda: replaced not in watchers_in(home))
         assert len(watchers_in(home)) == 1
+
+
+def test_a_watcher_that_cannot_start_leaves_the_present_one_at_work(host, buyer, driver):
+    with host.rent(buyer, count=2) as rental:
+        rental.watch(python=python_with(driver))
+        working = watchers_in(home_of(rental))
+        for python, cause in ("python9", "not found"), (python_with(driver, "no_card"), "NO_DEVICE"):
+            with pytest.raises(ConflictError, match=f"keeps its watcher.*{cause}"):
+                rental.watch(python=python)
+        reported_at = rental.refresh().watcher.reported_at
+        eventually(lambda: rental.refresh().watcher.reported_at > reported_at)
+        assert watchers_in(home_of(rental)) == working
+
+
+def test_a_new_watcher_whose_alarm_ends_the_lease_says_so(host, buyer, driver):
+    with host.rent(buyer, count=2) as rental, pytest.raises(ConflictError, match=r"has ended.* MPS is on"):
+        rental.watch(python=python_with(driver, "mps"), end_on_alarm=True)
 
 
 def test_a_watcher_that_cannot_report_or_has_no_card_says_so(host, buyer, driver):

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
@@ -63,7 +64,7 @@ def test_the_bundle_judges_each_card_by_itself(driver):
     assert second["checks"]["memory"]["details"]["foreign_mib"] == 10240
 
 
-@pytest.mark.parametrize(("oddity", "reason"), [("full", "OUT_OF_MEMORY"), ("exclusive", "left to the job")])
+@pytest.mark.parametrize(("oddity", "reason"), [("full", "too full for"), ("exclusive", "left to the job")])
 def test_a_card_that_cannot_be_probed_gets_no_all_clear(driver, oddity, reason):
     state = state_after_40_probes(driver, oddity)
     assert state["status"] == "unknown"
@@ -114,6 +115,7 @@ def test_over_ssh_the_host_needs_no_package(driver, sshd, tmp_path):
     [
         (["a banner", {"event": "state", "at": 30, "status": "ok", "cards": []}], 0, 0, "No alarm in 30 s."),
         ([{"event": "state", "at": 30, "status": "ok", "cards": []}, "Killed"], 9, 3, "stopped. Killed"),
+        (["sh: python3: not found"], 127, 3, "not found (Name the host's Python with --python.)"),
         ([{"event": "state", "at": "soon"}, [], {"event": 1}], 0, 3, "before its first probe"),
         ([{"event": "alarm", "at": 1, "uuid": "a", "message": "\x1b[2J[red]"}], 1, 1, "on a: [2J[red]"),
     ],
@@ -128,12 +130,28 @@ def test_what_a_host_prints_is_only_text(tmp_path, lines, ending, status, words)
     assert "\x1b[2J" not in output
 
 
+@pytest.mark.parametrize(("silence_s", "status"), [(10, 0), (30, 3)])
+def test_ctrl_c_gives_no_all_clear_once_the_link_has_frozen(monkeypatch, silence_s, status):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+
+    def events(*_):
+        yield {"event": "state", "at": 30, "status": "ok", "cards": []}
+        clock.monotonic = lambda: silence_s
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("gpu_challenge.cli.watch._events", events)
+    monkeypatch.setattr("gpu_challenge.cli.watch.time", clock)
+    got, output = run()
+    assert (got, "said nothing for the last 30 s" in output) == (status, status == 3)
+
+
 @pytest.mark.parametrize(
     ("option", "words"),
     [
         ("--class=H1000", "No GPU class"),
         ("--class=MI300X", "only on NVIDIA's"),
         ("--ssh=", "needs user@host"),
+        ("--python=python3.9", "need --ssh"),
     ],
 )
 def test_mistakes_are_named(option, words):

@@ -1,6 +1,7 @@
 """A buyer's leases."""
 
 import sys
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -122,8 +123,8 @@ def check(
     except typer.Exit as verdict:
         if verdict.exit_code == 1:
             typer.echo(
-                "A job of yours spoils a check, so stop any that runs. If it still "
-                f'fails: restake lease complain {lease} "The GPUs failed my check."',
+                "A check needs your own jobs stopped, and torch in the Python that --python names. "
+                f'If it still fails: restake lease complain {lease} "The GPUs failed my check."',
                 err=True,
             )
         raise
@@ -141,15 +142,15 @@ def watch(
     relay: Relay = False,
 ) -> object:
     """Leave a watcher in a lease, in place of any other. It looks for strangers on the GPUs as you work."""
-    from restake.client.support.watcher import start_watcher
+    from restake.client.support.watcher import replace_watcher
 
     client = connect()
-    found = client.leases.get(lease)
-    login = login_for(client.url, found, ssh_key, relay=relay)
-    key = client.leases.create_watcher_key(lease, end_on_alarm=end_on_alarm)
-    if warning := start_watcher(found, login, client.market().terms, key, python):
+    get = partial(client.leases.get, lease)
+    new_key = partial(client.leases.create_watcher_key, lease, end_on_alarm=end_on_alarm)
+    login = login_for(client.url, get(), ssh_key, relay=relay)
+    if warning := replace_watcher(get, login, client.market().terms, new_key, python):
         say(warning)
-    return client.leases.get(lease).watcher
+    return get().watcher
 
 
 @command(lease_app)

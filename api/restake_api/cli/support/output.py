@@ -67,7 +67,7 @@ _COLUMNS: dict[type, str] = {
     ),
     wire.Order: "id state need minimums automatic expires_at lease_id",
     wire.Prices: "gpu_class interruptible median lowest highest gpu_seconds leases",
-    wire.Proof: "id purpose lease_id state finished_at checks",
+    wire.Proof: "id purpose timed lease_id state finished_at checks",
     wire.Webhook: "id url state delivered_at failures retry_at error kinds",
     wire.Wait: "due_at message",
     wire.Quote: (
@@ -87,7 +87,7 @@ _LABELS = {
     "subject_id": "about",
 }
 _IMPLIED = ("asset", "estimated", "confirmed", "could_be")
-_RARE = ("held_mib", "held_seconds", "attested")  # Left out while they are zero.
+_RARE = ("held_mib", "held_seconds", "attested", "timed")  # Left out while they are zero.
 _ASSURANCES = ("confirmed", "could_be", "attested")  # An offer that is shown alone spells these out.
 
 

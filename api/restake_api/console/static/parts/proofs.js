@@ -17,7 +17,7 @@ const PURPOSES = {
   return: "Return proof",
 };
 
-export const proofName = ({ purpose }) => PURPOSES[purpose] ?? purpose;
+export const proofName = ({ purpose, timed }) => (timed ? "Timed pulse" : (PURPOSES[purpose] ?? purpose));
 
 function gauge(name, seconds, bound) {
   if (seconds === null || bound === null) return null;
