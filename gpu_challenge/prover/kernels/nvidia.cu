@@ -51,10 +51,10 @@ extern "C" __global__ void __launch_bounds__(READERS, 4) digest(const int4* leav
   u64 first = u64(blockIdx.x) * LEAVES_TOGETHER;
   leaves += first * QUADS + threadIdx.x;
 
-  // Read as a stream, the leaves do not push the vector out of the cache.
+  // Plain reads: with a hint to stream them past the cache, an H100 is 2.5% slower.
   int4 stored[LEAVES_TOGETHER][READS];
 #pragma unroll
-  for (u32 i = 0; i < LEAVES_TOGETHER * READS; i++) stored[i / READS][i % READS] = __ldcs(leaves + i * READERS);
+  for (u32 i = 0; i < LEAVES_TOGETHER * READS; i++) stored[i / READS][i % READS] = leaves[i * READERS];
 
   __shared__ u64 parts[LEAVES_TOGETHER][WARPS];
   u64 sums[LEAVES_TOGETHER] = {};

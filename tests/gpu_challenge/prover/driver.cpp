@@ -18,7 +18,6 @@ thread_local struct { unsigned x; } threadIdx, blockIdx;
 static std::barrier<>* block;
 
 static void __syncthreads() { block->arrive_and_wait(); }
-static int4 __ldcs(const int4* at) { return *at; }
 static unsigned __funnelshift_l(unsigned low, unsigned high, unsigned n) { return high << n | low >> (32 - n); }
 static unsigned long long __shfl_xor_sync(unsigned, unsigned long long value, unsigned apart) {
   static unsigned long long offered[1024];
