@@ -14,16 +14,20 @@ from tests.benchmarks.gpu_lease import journey_in
 from tests.benchmarks.gpu_watch import Process, end
 
 HONEST_S, BUSY_TARGET_S, OTHER_TARGET_S = 30, 60, 300
-EDITED_AGENT = """import os, signal
+EDITED_AGENT = """import contextlib, os, signal
 from gpu_challenge import Prover
 from restake_api.cli import main
 
+def tell_tenant(number):
+    with contextlib.suppress(ProcessLookupError):  # It leaves before the closing proof.
+        os.kill({tenant}, number)
+
 def answer_alone(prover, payload, answer=Prover.answer):
-    os.kill({tenant}, signal.SIGSTOP)
+    tell_tenant(signal.SIGSTOP)
     try:
         return answer(prover, payload)
     finally:
-        os.kill({tenant}, signal.SIGCONT)
+        tell_tenant(signal.SIGCONT)
 
 Prover.answer = answer_alone
 main()
