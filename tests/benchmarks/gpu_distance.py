@@ -4,15 +4,14 @@
     cheats    every cheat, next to the verifier, with all that is allowed for that distance in its hands
     figures   tricks that hold less than they claim, against no bounds at all
 
-It exits with 1 if a target is missed. On an H100, each of the first two should take about four minutes, and
-the last one. The cheats need 40 GB of the host's memory. With no GPU it runs on the `cpu` class, whose loose
+It exits with 1 if a target is missed. On an H100, allow six minutes for the first, five for the second, and two
+for the last. The cheats need 40 GB of the host's memory. With no GPU it runs on the `cpu` class, whose loose
 bounds and noisy times decide nothing: only wrong answers must then be refused.
 """
 
 import argparse
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from dataclasses import astuple, replace
 from functools import partial
@@ -22,7 +21,7 @@ import torch
 from gpu_challenge import Challenge, find_class, judge, list_devices
 from gpu_challenge.prover.workspace import Workspace
 from gpu_challenge.remote.pipe import ProverLink
-from gpu_challenge.remote.rounds import round_trip, run_rounds, run_together
+from gpu_challenge.remote.rounds import round_trip, run_together
 from tests.benchmarks.gpu_cheats import busy_process, cheat
 from tests.delayed import from_afar
 from tests.gpu_challenge import cheats
@@ -36,12 +35,11 @@ def honest(device, own, runs):
     with closing(ProverLink(command)) as link:
         link.devices()
         ask = partial(link.ask, 0)
-        [transcripts] = run_rounds([(own, ask)], runs, round_trip_s=round_trip([ask]))
-    with ThreadPoolExecutor() as pool:
-        verdicts = list(pool.map(judge, transcripts))
-    for verdict in verdicts:
-        print(f"round trip {verdict.round_trip_s:.3f} s: {verdict.message} {verdict.proved or ''}")
-    passed = sum(verdict.passed for verdict in verdicts)
+        round_trip_s, passed = round_trip([ask]), 0
+        for _ in range(runs):
+            verdict = judge(*run_together([(own, ask)], round_trip_s=round_trip_s))
+            print(f"round trip {round_trip_s:.3f} s: {verdict.message} {verdict.proved or ''}", flush=True)
+            passed += verdict.passed
     print(f"{runs - passed} of {runs} honest runs were refused (target: none)")
     yield passed == runs
 
