@@ -33,6 +33,8 @@ MODULES = (
         "restake.receipts",
         "restake.ownership.filecoin",
         "restake_simulations",
+        "restake_api.local_lotus",
+        "gpu_challenge.attestation",
     ),
     *(f"gpu_challenge{sub}" for sub in ("", ".corruption", ".memory_map", ".power", ".testing", ".watch")),
     *(f"restake_simulations.{study}" for study in STUDIES),
@@ -42,6 +44,7 @@ ONLY_RETURNED = {
     *("Rental", "Analysis", "Check", "FeeSplit", "Game", "LeastCore", "Payoff", "Control", "Result"),
     *("CorruptionAlarm", "Replica", "MemoryMap", "Recording", "Calibration", "Track"),
     *("Device", "GpuClass", "Request", "Transcript", "Verdict"),
+    *("SampledLeastCore", "Attestation"),
 }
 # docs/proof.md keeps these for the protocol's inside.
 INSIDE = {
