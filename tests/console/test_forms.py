@@ -55,6 +55,7 @@ def test_a_second_enter_does_not_open_the_dialog_again(scene, harness, visitor, 
     harness.do(ledger.deposit, account.address, 10_000, None)
     visitor.press(label)
     page.keyboard.press("Escape")
+    expect(page.locator("dialog")).to_have_count(0)  # It leaves the page a moment after it closes.
     expect(page.get_by_role("button", name=label, exact=True)).to_be_focused()
     visitor.do(label, values)
     page.keyboard.press("Enter")
