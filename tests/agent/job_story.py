@@ -11,10 +11,13 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from restake.agent.config import Ssh
 from restake.agent.runners.container import ContainerRunner
 from tests.agent import sandbox
 from tests.agent.container_story import CLAIMS, SETTINGS, tell
+from tests.agent.image_registry import LOGIN, serving_images
 from tests.live import PATIENCE_S, LiveMarket, eventually
 from tests.renting.hosts import Host
 
@@ -64,6 +67,19 @@ def write_project(folder):
         wheel.writestr("tiny-1.dist-info/RECORD", "")
 
 
+def from_a_private_image(folder, buyer):
+    """The login goes from the buyer's environment, through the market, to the agent's engine."""
+    os.environ["LOGIN"] = LOGIN
+    packed = Path(shutil.make_archive(folder / "private", "tar", folder / "image")).read_bytes()
+    with serving_images(int(sandbox.REGISTRY.partition(":")[2])) as registry:
+        image = registry.add("private", packed, Env=["PATH=/opt/own/bin:/usr/bin:/bin", "FROM=private"])
+        wishes = {"gpu": "cpu", "hours": 1, "max_price": "5", "interruptible": True, "folder": None}
+        job = buyer.jobs.submit('echo "$FROM"', image=image, registry_login="LOGIN", **wishes)
+        job = buyer.jobs.wait(job.id, timeout_s=3 * PATIENCE_S)
+    eventually(lambda: buyer.leases.get(job.leases[-1]).state in ("settled", "voided"))
+    return job.state, "".join(entry.text for entry in buyer.jobs.logs(job.id) if not entry.is_note)
+
+
 def story(folder, outside):
     def printed():
         log = "".join(entry.text for entry in buyer.jobs.logs(job.id) if not entry.is_note)
@@ -72,7 +88,8 @@ def story(folder, outside):
     write_project(project := folder / "project")
     os.environ.update(HIDDEN="correct horse", RESTAKE_ALLOW_HTTP="1")
     with LiveMarket(str(folder / "market.db")) as market, published(market, outside) as url:
-        host = Host(market, ContainerRunner(SETTINGS, Ssh(), CLAIMS, 1, "test"), price=None, url=url)
+        settings = replace(SETTINGS, registries=[sandbox.REGISTRY])
+        host = Host(market, ContainerRunner(settings, Ssh(), CLAIMS, 1, "test"), price=None, url=url)
         host.provider.offers.publish(host.machine.id, "3.6", notice_s=120)
         buyer = market.user("100")
         job = buyer.jobs.submit(
@@ -95,6 +112,7 @@ def story(folder, outside):
             "ending": [job.state, job.exit_code, len(job.leases)],
             "printed": printed(),
             "out": (buyer.jobs.download(job.id, project) / "result").read_text(),
+            "from a private image": from_a_private_image(folder, buyer),
             "faults": market.audit_faults(),
             "left": sandbox.sh("podman ps -aq"),
         }

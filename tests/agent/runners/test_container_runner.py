@@ -61,6 +61,7 @@ def test_a_job_is_reclaimed_and_resumed_under_real_podman(tmp_path):
         "ending": ["succeeded", 0, 2],
         "printed": ["attempt 1 in /root/job, with a b and ***", "attempt 2 in /root/job, with a b and ***"],
         "out": "sent, installed, saved on notice",
+        "from a private image": ["succeeded", "private\n"],
         "faults": [],
         "left": "",
     }
