@@ -35,10 +35,10 @@ from gpu_challenge.protocol.shapes import STEPS
 from gpu_challenge.prover.answering import Prover
 from gpu_challenge.prover.devices import CPU, Device, list_devices, why_no_gpu
 from gpu_challenge.remote import pipe, ssh
-from gpu_challenge.remote.rounds import Ask, ask_locally, round_trip, run_rounds
+from gpu_challenge.remote.rounds import Ask, ask_locally, retry_while_slow, round_trip, run_rounds
 from gpu_challenge.verifier.challenge import terms_for, with_laps
 from gpu_challenge.verifier.transcript import MAX_TRANSCRIPT_BYTES, Transcript
-from gpu_challenge.verifier.verdict import SLOW, format_bytes, judge
+from gpu_challenge.verifier.verdict import format_bytes, judge
 
 __all__ = ["app"]
 
@@ -94,14 +94,11 @@ def verify(
         with closing(link):
             devices = link.devices()
             asks = [partial(link.ask, index) for index in range(len(devices))]
-            claims, round_trip_s = [(gpu_class, ask) for ask in asks], round_trip(asks)
-            for tries_left in reversed(range(tries)):
-                outcomes = _prove(devices, claims, rounds, save, round_trip_s)
-                failed = [outcome.verdict for outcome in outcomes if not outcome.verdict.passed]
-                if not (tries_left and failed and all(verdict.reason in SLOW for verdict in failed)):
-                    break
-                typer.echo(f"That was too slow, and is tried again. {failed[0].message}", err=True)
-            broken = link.fault is not None and bool(failed)
+            once = partial(
+                _prove, devices, [(gpu_class, ask) for ask in asks], rounds, save, round_trip(asks)
+            )
+            outcomes = retry_while_slow(once, lambda each: each.verdict, tries, partial(typer.echo, err=True))
+            broken = link.fault is not None and not all(outcome.verdict.passed for outcome in outcomes)
     except pipe.LinkError as error:
         _conclude([], as_json, str(error))
     if gpus and len(devices) < gpus:

@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
+from typing import TypeVar
 
 from gpu_challenge.classes import GpuClass
 from gpu_challenge.protocol.messages import PING
@@ -14,11 +15,13 @@ from gpu_challenge.prover.answering import Prover
 from gpu_challenge.prover.devices import Device
 from gpu_challenge.verifier.challenge import NEAR_S, PINGS, Challenge, Request, next_step
 from gpu_challenge.verifier.transcript import Kind, Transcript
-from gpu_challenge.verifier.verdict import Verdict
+from gpu_challenge.verifier.verdict import SLOW, Verdict
 
 Ask = Callable[[Request], bytes | None]
 OnStep = Callable[[str], None]
+T = TypeVar("T")
 
+TRIES_IN_A_LEASE = 3  # One of the market's pulses can make an honest card late.
 _THROTTLING_SLOWDOWN = 0.05
 _PING_TIMEOUT_S = 60.0  # A pipe would take a later reply for the next request's.
 
@@ -80,6 +83,22 @@ def run_rounds(
         if any(transcript.body("open") is None for transcript in transcripts):
             break
     return [list(transcripts) for transcripts in zip(*by_round, strict=True)]
+
+
+def retry_while_slow(
+    prove: Callable[[], list[T]],
+    verdict_of: Callable[[T], Verdict],
+    tries: int,
+    tell: Callable[[str], object],
+) -> list[T]:
+    """Prove up to `tries` times, while lateness is the only fault, and return the last try's results."""
+    for tries_left in reversed(range(tries)):
+        results = prove()
+        failed = [verdict for verdict in map(verdict_of, results) if not verdict.passed]
+        if not (tries_left and failed and all(verdict.reason in SLOW for verdict in failed)):
+            break
+        tell(f"That was too slow, and is tried again. {failed[0].message}")
+    return results
 
 
 def run_locally(device: Device, gpu_class: GpuClass, rounds: int, on_step: OnStep) -> list[Transcript]:

@@ -12,13 +12,12 @@ from gpu_challenge.protocol.shapes import MAX_LAPS
 from gpu_challenge.prover.devices import CPU
 from gpu_challenge.remote import ssh
 from gpu_challenge.remote.pipe import LinkError, ProverLink
-from gpu_challenge.remote.rounds import round_trip, run_together
+from gpu_challenge.remote.rounds import TRIES_IN_A_LEASE, retry_while_slow, round_trip, run_together
 from gpu_challenge.verifier.verdict import SLOW
 from gpu_challenge.watch import Expected
 from restake import wire
 from restake.client.support.ssh import Login
 
-TRIES = 3
 _FARTHEST_S = 0.5
 
 
@@ -62,20 +61,14 @@ def _rented_first(devices: Sequence[Device], lease: wire.Lease) -> list[int]:
 def _try(
     link: ProverLink, indices: list[int], gpu_class: GpuClass, tell: Callable[[str], object]
 ) -> str | None:
-    """One of the market's pulses can make an honest card late, so lateness alone is tried again."""
     claims = [(gpu_class, partial(link.ask, index)) for index in indices]
     round_trip_s = round_trip([ask for _, ask in claims])
-    failed: list[Verdict] = []
-    for _ in range(TRIES):
-        if failed:
-            tell(f"That was too slow, and is tried again. {failed[0].message}")
-        failed = [
-            verdict
-            for verdict in map(judge, run_together(claims, round_trip_s=round_trip_s))
-            if not verdict.passed
-        ]
-        if not failed:
-            return None
-        if broken := [verdict for verdict in failed if verdict.reason not in SLOW]:
-            return broken[0].message
-    return f"They were too slow {TRIES} times. {failed[0].message}"
+
+    def once() -> list[Verdict]:
+        return [*map(judge, run_together(claims, round_trip_s=round_trip_s))]
+
+    verdicts = retry_while_slow(once, lambda verdict: verdict, TRIES_IN_A_LEASE, tell)
+    failed = [verdict for verdict in verdicts if not verdict.passed]
+    if broken := [verdict for verdict in failed if verdict.reason not in SLOW]:
+        return broken[0].message
+    return f"They were too slow {TRIES_IN_A_LEASE} times. {failed[0].message}" if failed else None

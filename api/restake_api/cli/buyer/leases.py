@@ -28,7 +28,6 @@ from restake_api.cli.support.ssh_settings import how_to_use, login_for, rental_f
 from restake_api.runtime.text import printable
 
 _WATCHER_MIB = 640  # Room for its CUDA context.
-_TRIES = 3  # One of the market's pulses can make an honest card late.
 
 Python = Annotated[str, typer.Option(help="Python 3.8 or later, on the leased machine.")]
 
@@ -97,6 +96,7 @@ def check(
 ) -> None:
     """Prove the leased GPUs again, on your own clock and CPU. Stop your jobs first: it needs all of them."""
     from gpu_challenge.cli.commands import verify
+    from gpu_challenge.remote.rounds import TRIES_IN_A_LEASE
     from gpu_challenge.watch import Expected
 
     client = connect()
@@ -118,7 +118,7 @@ def check(
             tops=found.proved.tops if has_card and found.proved else 0,
             bandwidth=found.proved.gb_per_s if has_card and found.proved else 0,
             held_mib=found.held_mib + Expected.agent_mib + _WATCHER_MIB if has_card else 0,
-            tries=_TRIES,
+            tries=TRIES_IN_A_LEASE,
         )
     except typer.Exit as verdict:
         if verdict.exit_code == 1:
