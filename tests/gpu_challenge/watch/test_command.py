@@ -64,7 +64,10 @@ def test_the_bundle_judges_each_card_by_itself(driver):
     assert second["checks"]["memory"]["details"]["foreign_mib"] == 10240
 
 
-@pytest.mark.parametrize(("oddity", "reason"), [("full", "too full for"), ("exclusive", "left to the job")])
+@pytest.mark.parametrize(
+    ("oddity", "reason"),
+    [("full", "OUT_OF_MEMORY"), ("full", "too full for"), ("exclusive", "left to the job")],
+)
 def test_a_card_that_cannot_be_probed_gets_no_all_clear(driver, oddity, reason):
     state = state_after_40_probes(driver, oddity)
     assert state["status"] == "unknown"
