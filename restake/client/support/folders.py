@@ -47,7 +47,7 @@ def to_send(folder: Path, but: Collection[Path] = (), include: Collection[Path] 
 
 
 def _is_market_key(path: Path) -> bool:
-    """Elsewhere these names may be the job's own. A rotation leaves keys with longer names."""
+    """Say whether a file is a market's key, old or present. Elsewhere, such a name may be the job's own."""
     return path.name.startswith(_MARKET_KEYS) and path.with_name("restake.toml").exists()
 
 

@@ -30,7 +30,10 @@ def replace_watcher(
     new_key: Callable[[], wire.WatcherKey],
     python: str,
 ) -> str | None:
-    """Do as `start_watcher` does. A new key stops the present watcher, so a trial run comes first."""
+    """Start a watcher in place of any other, and return a warning if it cannot reach the market.
+
+    A new key stops the present watcher, so a trial run comes first.
+    """
     lease = get()
     if lease.watcher and lease.watcher.status in ("ok", "unknown", "alarm"):
         said = _run(login, python, bundle(_TRIAL))
