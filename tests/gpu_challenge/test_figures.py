@@ -33,8 +33,8 @@ def honest_figures(name, link_s=0.0, laps=1):
 
 
 def test_the_measured_cards_figures():
-    assert proved_by(H100.shape, 1.89, 0.81) == Proved(73.2, 1390, 3100)
-    assert proved_by(find_class("H200").shape, 3.37, 0.99) == Proved(129, 1370, 4500)
+    assert proved_by(H100.shape, 1.89, 0.81) == Proved(72.8, 1390, 3090)
+    assert proved_by(find_class("H200").shape, 3.37, 0.99) == Proved(129, 1370, 4490)
 
 
 def test_only_a_passed_full_proof_has_figures(honest):
@@ -58,7 +58,7 @@ def test_no_trick_proves_more_than_the_card_has_under_any_class(name):
         shape = claim.shape
         if claim.name == "cpu":
             continue
-        outside_rate = (tops * 1e12 / (2 * shape.side), 64e9, 65e9)[trick]
+        outside_rate = (tops * 1e12 / (2 * shape.side), 64e9, 78e9)[trick]
         inside = min(held_gib * 2**30, share * shape.stored_bytes)
         pass_s = max(inside / gb_per_s / 1e9, (shape.stored_bytes - inside) / outside_rate)
         proved = proved_by(shape, shape.fill_operations / tops / 1e12, shape.passes * pass_s)
