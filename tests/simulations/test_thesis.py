@@ -7,6 +7,7 @@ import pytest
 from restake.games import Game
 from restake.primitives.errors import InvalidError
 from restake_simulations import thesis
+from restake_simulations._inputs.settings import load_points
 from restake_simulations._model.games import best_surplus
 from restake_simulations._reports.words import where
 from tests.refusals import refused
@@ -119,6 +120,13 @@ def test_a_scenario_file_may_list_its_games_with_commas(tmp_path):
     (tmp_path / "scenario.toml").write_text('[thesis]\ngames = "trade,pair.csv"\n')
     verdicts = thesis.run(tmp_path / "scenario.toml", changes=FEW).tables["verdicts"]
     assert [row["game"] for row in where(verdicts, claim="cohesive")] == ["trade", "pair.csv"]
+
+
+def test_a_sweep_may_list_its_games_with_commas(tmp_path):
+    (tmp_path / "scenario.toml").write_text('[sweep]\n"thesis.games" = ["trade,a.csv", "a.csv,b.csv"]\n')
+    a, b = str(tmp_path / "a.csv"), str(tmp_path / "b.csv")
+    points = load_points(tmp_path / "scenario.toml", {})
+    assert [point.scenario.thesis.games for point in points] == [("trade", a), (a, b)]
 
 
 def test_two_games_of_one_name_are_refused(tmp_path):

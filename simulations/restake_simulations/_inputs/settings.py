@@ -124,7 +124,9 @@ def _plain(value: Any) -> Any:
 
 def _beside(name: str, value: Any, folder: Path) -> Any:
     """Paths in a file are relative to the file."""
-    if name.removeprefix("sweep.") not in _FILES:
+    if name.startswith("sweep.") and isinstance(value, list):
+        return [_beside(name.removeprefix("sweep."), option, folder) for option in value]
+    if name not in _FILES:
         return value
     is_list_in_text = name == "thesis.games" and isinstance(value, str)
     return _under(folder, value.split(",") if is_list_in_text else value)
