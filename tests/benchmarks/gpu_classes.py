@@ -18,7 +18,7 @@ from gpu_challenge.prover.kernels import kernels_for, plain, portable, tuning
 from gpu_challenge.remote.rounds import ask_locally, run_together
 
 DEVICE = torch.device("cuda:0")
-CONTEXT_GIB = 0.5
+CONTEXT_GIB = 0.7  # As `gpu_pulse` measures on an H100.
 IN_TRITON = "CUDA-8GB", "CUDA-24GB", "CUDA-80GB"
 IN_FLOAT32 = "CUDA-8GB-fp32", "CUDA-48GB-fp32", "RTX-2080-Ti", "T4"
 

@@ -4,7 +4,7 @@
     cheats    every cheat, next to the verifier, with all that is allowed for that distance in its hands
     figures   tricks that hold less than they claim, against no bounds at all
 
-It exits with 1 if a target is missed. On an H100, allow six minutes for the first, five for the second, and
+It exits with 1 if a target is missed. On an H100, allow five minutes for each of the first two, and
 two for the last. The cheats need 40 GB of the host's memory. With no GPU it runs on the `cpu` class, whose
 loose bounds and noisy times decide nothing: only wrong answers must then be refused.
 """
