@@ -11,7 +11,7 @@ from gpu_challenge.protocol.shapes import PULSE_SHAPE, Shape
 
 # How much longer than its advertised figures a card may take: to open a lease, and hot from a buyer's job.
 OPENING_SLACK, WARM_SLACK = 0.3, 0.6
-# What a host can bring to a sweep: PCIe 5 carries 64 GB/s at most, and 16 cores have digested 78.
+# What a host can bring to a sweep: PCIe 5 carries 64 GB/s at most, and 16 cores have digested 77.
 _HOST_BYTES_PER_S = 80e9
 _THREE_DIGITS = Context(prec=3, rounding=ROUND_FLOOR)
 

@@ -1,7 +1,8 @@
 """Other cards' proofs, on the first GPU: `python -m tests.benchmarks.gpu_classes`. It needs an H100.
 
-Each class is proved with the product that its own cards use. That shows right answers at its sizes, and the
-memory that the prover takes, but nothing of those cards' speed. Exits 1 if a proof fails, or would not fit.
+Each class multiplies in Triton or in float32, as its own cards do, but Triton's tiling is the H100's. That
+shows right answers at its sizes, and the memory that the prover takes, but nothing of those cards' speed.
+Exits 1 if a proof fails, or would not fit.
 """
 
 import sys
