@@ -74,7 +74,7 @@ def test_a_lease_outlives_its_agents_process(users, tmp_path, how):
     lease = buyer.rent("cpu", hours=1, max_price="5", region=f"kept-{how}")
     pinned = lease.refresh().access.host_key
     home, *jobs = said(f"echo kept > ~/work; pwd; {JOBS}").split()
-    assert said("ls -A ..; env | grep -c " + provider.token[-12:]).split() == ["buyer", "0"]
+    assert said("ls -A ..; env | grep -c -e " + provider.token[-12:]).split() == ["buyer", "0"]
 
     agent.send_signal(how)
     agent.wait()
