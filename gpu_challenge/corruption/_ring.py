@@ -2,7 +2,7 @@
 
 import itertools
 import platform
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 
 import torch
@@ -32,6 +32,8 @@ class Rings:
         self._group = group
         self._wire = device if "nccl" in dist.get_backend(group) else torch.device("cpu")
         self._rank = dist.get_rank(group)
+        # Gloo's threads would otherwise free these, and one that does so as Python exits aborts the job.
+        self._last_gathers: deque[dist.Work] = deque(maxlen=8)
         everyone: list[tuple[Replica, str]] = [(Replica(0, "", ""), "")] * dist.get_world_size(group)
         mine = Replica(self._rank, platform.node(), _describe(device)), _kind(device)
         dist.all_gather_object(everyone, mine, group)
@@ -48,7 +50,9 @@ class Rings:
         """Begin a gather. The function returned waits for it, and not for GPU work queued after it."""
         numbers = numbers.to(self._wire, torch.int64).reshape(-1)
         gathered = numbers.new_empty(len(self.replicas), len(numbers))
-        dist.all_gather(list(gathered), numbers, self._group)
+        if work := dist.all_gather(list(gathered), numbers, self._group, async_op=gathered.is_cpu):
+            work.wait()
+            self._last_gathers.append(work)
         on_host = gathered.to("cpu", non_blocking=True)
         arrival = torch.cuda.current_stream(self._wire).record_event() if gathered.is_cuda else None
 

@@ -173,7 +173,7 @@ def run(plans):
     world = 1 + max(max(plan.ranks) for plan in plans)
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["torch", "torch._dynamo", __name__])
-    with tempfile.TemporaryDirectory() as folder, patch.dict("os.environ", _loopback_only()):
+    with tempfile.TemporaryDirectory() as folder, patch.dict("os.environ", loopback_only()):
         ranks = [context.Process(target=_rank_main, args=(r, world, folder, plans)) for r in range(world)]
         for process in ranks:
             process.start()
@@ -184,5 +184,5 @@ def run(plans):
     return [[outcome for outcome in outcomes if outcome] for outcomes in zip(*by_rank, strict=True)]
 
 
-def _loopback_only():
+def loopback_only():
     return {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}

@@ -1,13 +1,18 @@
+import time
+import weakref
 from types import SimpleNamespace
 
 import pytest
 import torch
+import torch.distributed as dist
 
 from gpu_challenge.corruption import CorruptionAlarm, Guard, Replica
 from gpu_challenge.corruption._fingerprint import fingerprint
 from gpu_challenge.corruption._replay import pack, unpack
-from gpu_challenge.corruption._ring import arrange
+from gpu_challenge.corruption._ring import Rings, arrange
 from gpu_challenge.corruption._votes import Vote, blame_replays
+from tests.gpu_challenge.corruption.job import loopback_only
+from tests.live import eventually
 
 CPU = torch.device("cpu")
 
@@ -85,3 +90,26 @@ def test_a_finding_stays_short_when_thousands_are_suspect():
 def test_a_model_that_is_not_data_parallel_is_refused():
     with pytest.raises(TypeError, match="DistributedDataParallel model, not Linear"):
         Guard(torch.nn.Linear(1, 1), None)
+
+
+@pytest.fixture
+def rings(monkeypatch):
+    for name, value in loopback_only().items():
+        monkeypatch.setenv(name, value)
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    yield Rings(dist.group.WORLD, CPU)
+    dist.destroy_process_group()
+
+
+def test_the_last_gathers_are_not_left_for_gloo_to_free(rings):
+    """A thread of gloo's that frees a tensor while Python exits aborts a job that had finished well."""
+    flags = torch.tensor([7])
+    sent = weakref.ref(flags)
+    assert rings.gather(flags) == [(7,)]
+    del flags
+    rings.gather(torch.tensor(0))
+    time.sleep(0.2)  # For gloo to let go.
+    assert sent() is not None
+    for _ in range(20):
+        rings.gather(torch.tensor(0))
+    eventually(lambda: sent() is None)
